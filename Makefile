@@ -1,0 +1,33 @@
+PYTHON ?= python3
+ACCELERATOR ?= cpu
+VENV ?= .venv
+BIN = $(VENV)/bin
+LIBRARIES = requirements/libraries-$(shell $(PYTHON) -c 'import sys; print("3.10" if sys.version_info >= (3, 10) else "3.8")').txt
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --require-hashes
+
+.PHONY: run test lint generate
+
+run:
+	sh launcher/launch.sh setup-accelerator --accelerator $(ACCELERATOR)
+	sh launcher/launch.sh verify-device --accelerator $(ACCELERATOR)
+
+test: $(VENV)/test.done
+	$(BIN)/python -m pytest -n auto $(TESTS)
+
+lint: $(VENV)/lint.done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+generate: $(VENV)/test.done
+	$(BIN)/python tools/generate.py
+
+$(VENV)/test.done: $(LIBRARIES) requirements/test.txt
+	$(PYTHON) -m venv --clear $(VENV)
+	$(INSTALL) -r $(LIBRARIES)
+	$(INSTALL) -r requirements/test.txt
+	touch $@
+
+$(VENV)/lint.done: $(VENV)/test.done requirements/lint.txt
+	$(INSTALL) -r requirements/lint.txt
+	touch $@

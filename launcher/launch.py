@@ -1,0 +1,76 @@
+"""Puts the package and its locked libraries on the path of an isolated Python, and runs the command line."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+LOCK_NAME = "3.10" if sys.version_info[:2] >= (3, 10) else "3.8"
+sys.path.insert(0, str(ROOT / "src"))
+
+from accel_actions.errors import Failure  # noqa: E402
+from accel_actions.system.cache import Cache  # noqa: E402
+from accel_actions.system.locking import built_once  # noqa: E402
+
+_RUN_PIP = """\
+import importlib.util, pathlib, runpy, sys
+if not importlib.util.find_spec("pip"):
+    import ensurepip
+    sys.path[:0] = map(str, pathlib.Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"))
+runpy.run_module("pip", run_name="__main__")
+"""
+
+
+def restore_job_variables() -> None:
+    for name in ("LD_LIBRARY_PATH", "LD_PRELOAD"):
+        if value := os.environ.pop(f"ACCEL_ACTIONS_JOB_{name}", ""):
+            os.environ[name] = value
+
+
+def open_cache() -> Cache:
+    return Cache(os.environ.get("ACCEL_INPUT_CACHE_DIR", "").strip())
+
+
+def keep_bytecode_in_cache() -> None:
+    """Root's bytecode in the action's folder would stop the runner from starting its next job."""
+    with suppress(Failure, OSError):
+        sys.pycache_prefix = str(open_cache().shared_partition("bytecode", str(ROOT)) / "files")
+        sys.dont_write_bytecode = False
+
+
+def find_libraries() -> Path:
+    bundled = ROOT / "libraries" / LOCK_NAME
+    if bundled.is_dir():
+        return bundled
+    lock = ROOT / "requirements" / f"libraries-{LOCK_NAME}.txt"
+    partition = open_cache().shared_partition("libraries", lock.read_text(), sys.implementation.cache_tag)
+    return built_once(partition / "packages", lambda folder: install_libraries(lock, folder))
+
+
+def install_libraries(lock: Path, folder: Path) -> None:
+    from accel_actions.system.locked_install import install_locked
+
+    print("Installing the libraries of accel-actions into its cache, once.", file=sys.stderr, flush=True)
+    install_locked([sys.executable, "-I", "-B", "-c", _RUN_PIP], lock, folder)
+
+
+def main() -> int:
+    keep_bytecode_in_cache()
+    try:
+        sys.path.insert(1, str(find_libraries()))
+    except (Failure, OSError, KeyboardInterrupt) as error:
+        from accel_actions.reporting.terminal import Reporter
+
+        Reporter().error(str(error).replace("::", ": :").replace("##[", "## [") or "Cancelled")
+        return 1
+    restore_job_variables()
+    from accel_actions import cli
+
+    return cli.main()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

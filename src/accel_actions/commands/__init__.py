@@ -1,0 +1,29 @@
+"""One module an action. A module is imported only when its command runs."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any, Protocol, cast
+
+from accel_actions.reporting import Reporter
+from accel_actions.results import Result
+
+SUMMARIES = {
+    "prepare": "Set up the SDK and Python, fetch wheels and verify the device, in one step.",
+    "setup-accelerator": "Activate an accelerator's SDK and prepare the job's Python environment.",
+    "verify-device": "Prove that the accelerator computes, or say exactly why not.",
+    "fetch-wheels": "Download the right wheels for this Python and this SDK from a GitHub release.",
+    "cleanup-workspace": "Stop a job's leftovers and empty its workspace, root's files included.",
+}
+
+
+class Command(Protocol):
+    Options: Any
+    OUTPUTS: dict[str, str]
+    NEEDS_RUNNER_FILES: bool  # whether to fail before the work when GitHub's command files cannot be written
+
+    def run(self, options: Any, reporter: Reporter) -> Result: ...
+
+
+def load(name: str) -> Command:
+    return cast(Command, importlib.import_module(f"{__name__}.{name.replace('-', '_')}"))

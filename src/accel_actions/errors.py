@@ -1,0 +1,53 @@
+"""Failures that say what is wrong, the evidence, and who must mend it how."""
+
+from __future__ import annotations
+
+from typing import Literal, Sequence
+
+from accel_actions.results import Result
+
+
+class Failure(Exception):
+    """The check or the work failed. Each `cause` has an entry in docs/troubleshooting.md."""
+
+    exit_status = 1
+
+    def __init__(
+        self,
+        cause: str,
+        problem: str,
+        evidence: Sequence[str] = (),
+        *,
+        fix_in: Literal["runner", "workflow"] = "workflow",
+        remedy: str = "",
+    ) -> None:
+        super().__init__(problem)
+        self.cause = cause
+        self.problem = problem
+        self.evidence = [line for line in evidence if line]
+        self.fix_in = fix_in
+        self.remedy = remedy
+        # What was learnt before the failure. Its outputs and tables are reported; its exports never are.
+        self.result = Result()
+
+    def __str__(self) -> str:
+        details = [line for item in self.evidence for line in item.splitlines()]
+        if self.remedy:
+            place = "on the runner" if self.fix_in == "runner" else "in the workflow"
+            details.append(f"Fix {place}: {self.remedy}")
+        return "\n  ".join([f"{self.problem} ({self.cause})", *details])
+
+
+class BadInput(Failure):
+    exit_status = 2
+
+    def __init__(self, name: str, problem: str, accepts: str = "", evidence: Sequence[str] = ()) -> None:
+        remedy = f"set {name} to {accepts}." if accepts else ""
+        super().__init__("bad-input", f"Input {name}: {problem}", evidence, remedy=remedy)
+
+
+class Cancelled(BaseException):
+    """A signal asked us to stop. Not an Exception, so that no retry loop swallows it."""
+
+    def __init__(self, signal_number: int) -> None:
+        self.signal_number = signal_number

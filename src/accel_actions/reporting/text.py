@@ -1,0 +1,42 @@
+"""Makes other people's text safe to show, and lays tables out."""
+
+from __future__ import annotations
+
+import re
+
+from accel_actions.results import Table
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Keeps line feeds and tabs. Any other control character, or a byte that is not UTF-8, is spelled out."""
+    text = _COLOUR.sub("", text.replace("\r\n", "\n"))
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def _cell(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def plain_table(table: Table) -> str:
+    rows = [[_cell(cell) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    lines = ["  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
+    return "\n".join([table.title, *lines])
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$@#!]|:(?=\S)", lambda found: f"&#{ord(found[0])};", _cell(text))
+
+
+def markdown_table(table: Table) -> str:
+    rows = [" | ".join(map(markdown_text, row)) for row in (table.header, *table.rows)]
+    rows.insert(1, " | ".join("---" for _ in table.header))
+    return f"### {markdown_text(table.title)}\n\n" + "".join(f"| {row} |\n" for row in rows)
+
+
+def markdown_block(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{printable(text)}\n{fence}\n"

@@ -1,0 +1,28 @@
+"""What a command hands back to be reported."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Sequence
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Exports:
+    """Changes for later steps. `path` holds the folders to put in front of PATH, first one first."""
+
+    variables: dict[str, str] = field(default_factory=dict)
+    path: Sequence[str] = ()
+
+
+@dataclass
+class Result:
+    outputs: dict[str, object] = field(default_factory=dict)
+    tables: list[Table] = field(default_factory=list)
+    exports: Exports = field(default_factory=Exports)

@@ -1,0 +1,114 @@
+"""The machine, as /sys, /proc and /dev show it. Nothing here loads a vendor's library or opens a device."""
+
+from __future__ import annotations
+
+import grp
+import os
+import pwd
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Iterable
+
+
+def path(absolute: str) -> Path:
+    """Tests point ACCEL_ACTIONS_SYSROOT at a folder that stands in for a machine's hardware and SDK folders."""
+    return Path(os.environ.get("ACCEL_ACTIONS_SYSROOT") or "/", absolute.lstrip("/"))
+
+
+def glob(pattern: str) -> list[Path]:
+    """Matches in natural order: node 2 comes before node 10."""
+    with suppress(OSError):
+        return sorted(path("/").glob(pattern.lstrip("/")), key=lambda found: (len(str(found)), str(found)))
+    return []
+
+
+def read(file: Path) -> str:
+    """The start of a small text file, or nothing if it cannot be read."""
+    with suppress(OSError), file.open(encoding="utf-8-sig", errors="replace") as stream:
+        return stream.read(2**20).strip()
+    return ""
+
+
+@dataclass(frozen=True)
+class PciDevice:
+    folder: Path
+
+    @property
+    def address(self) -> str:
+        return self.folder.name
+
+    def number(self, attribute: str) -> int:
+        """`device`, `class`, `subsystem_device` and so on; 0 if it is missing."""
+        with suppress(ValueError):
+            return int(read(self.folder / attribute), 16)
+        return 0
+
+    def link(self, name: str) -> str:
+        """The name that `driver` or `iommu_group` points to, if any."""
+        with suppress(OSError):
+            return os.path.basename(os.readlink(self.folder / name))
+        return ""
+
+
+def pci_devices(vendor: int) -> list[PciDevice]:
+    """In a container this still lists the host's devices."""
+    devices = map(PciDevice, glob("/sys/bus/pci/devices/*"))
+    return [device for device in devices if device.number("vendor") == vendor]
+
+
+def in_container() -> bool:
+    markers = ("/.dockerenv", "/run/.containerenv")
+    return any(path(marker).exists() for marker in markers) or "KUBERNETES_SERVICE_HOST" in os.environ
+
+
+def distribution() -> str:
+    lines = read(Path("/etc/os-release")).splitlines()
+    return " ".join([*(line for line in lines if line.startswith(("ID=", "VERSION_ID="))), os.uname().machine])
+
+
+def user_name(uid: int) -> str:
+    with suppress(KeyError):
+        return pwd.getpwuid(uid).pw_name
+    return f"uid {uid}"
+
+
+def group_name(gid: int) -> str:
+    with suppress(KeyError):
+        return grp.getgrgid(gid).gr_name
+    return str(gid)
+
+
+def process_start(pid: int) -> float | None:
+    """Seconds after boot. With the pid it identifies a process, since pids are reused."""
+    fields = read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
+    return int(fields[19]) / os.sysconf("SC_CLK_TCK") if fields else None
+
+
+def describe_process(pid: int) -> str:
+    """Names the program but not its arguments, which can hold another job's secrets."""
+    started = process_start(pid)
+    with suppress(OSError, IndexError):
+        if started is not None:
+            age = float(read(Path("/proc/uptime")).split()[0]) - started
+            owner = user_name(os.stat(f"/proc/{pid}").st_uid)
+            return f"pid {pid} ({read(Path(f'/proc/{pid}/comm'))}, user {owner}, running for {age:.0f} s)"
+    return f"pid {pid} (not visible from here)"
+
+
+def holders(files: Iterable[Path]) -> list[int]:
+    """Processes with one of the files open. Other users' and containers' are invisible, so none proves nothing."""
+    wanted = {os.path.realpath(file) for file in files}
+    pids = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            folder = f"/proc/{pid}/fd"
+            if any(_link_target(f"{folder}/{name}") in wanted for name in os.listdir(folder)):
+                pids.append(int(pid))
+    return pids
+
+
+def _link_target(link: str) -> str:
+    with suppress(OSError):
+        return os.readlink(link)
+    return ""

@@ -1,0 +1,77 @@
+"""The job's Python, as seen from outside."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from accel_actions import probes
+from accel_actions.errors import BadInput, Failure
+from accel_actions.job import Job
+from accel_actions.system.process import Deadline, run
+
+_MODULES = ("torch", "jax", "tensorflow", "paddle", "keras", "torch_xla", "poptorch", "libtpu", "pip")
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: str
+    version: str
+    prefix: str
+    is_venv: bool
+    standard_library: str
+    site_packages: str
+    path: list[str]
+    modules: dict[str, str]  # the folder of each of _MODULES that can be imported
+
+    @cached_property
+    def distributions(self) -> dict[str, str]:
+        """Installed versions by normalised name."""
+        found: dict[str, str] = {}
+        for folder in self.path:
+            with suppress(OSError):
+                for entry in os.listdir(folder):
+                    if match := re.fullmatch(r"([^-]+)-([^-]+).*\.(dist|egg)-info", entry):
+                        found.setdefault(re.sub(r"[_.]+", "-", match[1]).lower(), match[2])
+        return found
+
+    def installed_files(self, pattern: str) -> list[Path]:
+        return [file for folder in self.path for file in sorted(Path(folder).glob(pattern))]
+
+
+def inspect(executable: str, job: Job, deadline: Deadline | None = None) -> Interpreter:
+    script = Path(probes.__file__).with_name("interpreter.py")
+    finished = run([executable, "-B", script, *_MODULES], deadline or Deadline(60), job.variables, what=executable)
+    description = probes.findings_in(finished.stdout)
+    if not description:
+        raise Failure(
+            "python-unusable",
+            f"{executable} does not work as a Python 3",
+            [f"It {finished.ending}.", finished.tail()],
+            remedy="put a working Python first on PATH, or set python-version.",
+        )
+    return Interpreter(**description)
+
+
+def job_python(job: Job, named: str = "", deadline: Deadline | None = None) -> Interpreter | None:
+    """The Python that the job's next step would get, or the one that the `python` input names."""
+    if named:
+        path = os.path.expanduser(named)
+        executable = job.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
+        if not executable:
+            raise BadInput("python", f"{named} is not a program", "a Python's name or path, or an environment's folder")
+        return inspect(executable, job, deadline)
+    python, python3 = job.which("python"), job.which("python3")
+    if python and python3:
+        try:
+            return inspect(python, job, deadline)
+        except Failure as failure:
+            # Old distributions still give the short name to Python 2. A broken Python 3 must not be passed over.
+            if "SyntaxError" not in str(failure):
+                raise
+    executable = python3 or python
+    return inspect(executable, job, deadline) if executable else None

@@ -1,0 +1,22 @@
+"""Runs a module in a child of our own interpreter, with our libraries and nothing of the job's."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+_BOOTSTRAP = """\
+import sys
+sys.path[:] = sys.argv.pop(1).split(":")
+import runpy
+runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
+"""
+
+
+def module_command(module: str, *arguments: str, extra_path: str = "") -> list[str]:
+    package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    path = [entry for entry in (extra_path, *sys.path, package_parent) if entry]
+    bytecode = ["-X", f"pycache_prefix={sys.pycache_prefix}"] if sys.pycache_prefix else []
+    if sys.dont_write_bytecode:
+        bytecode.append("-B")
+    return [sys.executable, "-I", "-S", *bytecode, "-c", _BOOTSTRAP, ":".join(path), module, *arguments]

@@ -1,0 +1,23 @@
+"""Facts about the CI job that we run in, if any."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+
+def on_github() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def temporary_folder() -> Path | None:
+    """Our own folder under RUNNER_TEMP, not yet made. It has the uid, since root's may outlive its job."""
+    parent = os.environ.get("RUNNER_TEMP")
+    return Path(parent, f"accel-actions-{os.getuid()}") if parent else None
+
+
+def trust_scope() -> tuple[str, str]:
+    """Jobs share cached files only within one repository, and pull requests only with other pull requests."""
+    repository = f"{os.environ.get('GITHUB_SERVER_URL', '')}/{os.environ.get('GITHUB_REPOSITORY', '')}"
+    is_pull_request = os.environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request")
+    return repository, "pull-request" if is_pull_request else "other"
