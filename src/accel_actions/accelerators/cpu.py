@@ -1,0 +1,54 @@
+"""The CPU, for the jobs of a matrix that need no accelerator."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from accel_actions.accelerators.base import Accelerator, Device, Inventory, Presence, Setup, Target
+from accel_actions.job import Job
+from accel_actions.system import host
+from accel_actions.system.interpreter import Interpreter
+from accel_actions.system.process import Deadline
+from accel_actions.versions import Numbers
+
+_DEVICE_COUNT_FLAG = "--xla_force_host_platform_device_count"
+
+
+class Cpu(Accelerator):
+    name = "cpu"
+    noun = "CPU"
+    has_sdk = False
+    can_simulate = True
+
+    def presence(self, job: Job) -> Presence:
+        return Presence.ABSENT  # a GPU runner that has lost its GPU must fail
+
+    def activate(self, job: Job, setup: Setup) -> None:
+        if setup.simulated_devices:
+            others = re.sub(rf"\s*{_DEVICE_COUNT_FLAG}=\S*", "", job.get("XLA_FLAGS"))
+            job.set("XLA_FLAGS", f"{others} {_DEVICE_COUNT_FLAG}={setup.simulated_devices}".strip())
+
+    def inventory(self, job: Job, deadline: Deadline) -> Inventory:
+        machine = os.uname().machine
+        model = re.search(r"^model name\s*:\s*(.+)", host.read(host.path("/proc/cpuinfo")), re.MULTILINE)
+        sizes = dict(re.findall(r"^(\w+):\s*(\d+) kB", host.read(host.path("/proc/meminfo")), re.MULTILINE))
+        total, free = (int(sizes[key]) // 1024 if key in sizes else None for key in ("MemTotal", "MemAvailable"))
+        simulated = int(job.recall("SIMULATED_DEVICES") or 0)
+        name = model[1] if model else f"{machine} CPU"
+        devices = [Device(index, name, total, free, machine) for index in range(simulated or 1)]
+        return Inventory(devices, simulated=bool(simulated))
+
+    def target(self, framework: str, job: Job, python: Interpreter) -> Target:
+        # Left alone, a framework would start any GPU or TPU that the machine has.
+        variables = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": job.get("JAX_PLATFORMS") or "cpu"}
+        device = "CPU" if framework == "tensorflow" else "cpu"
+        return Target(
+            framework, device, variables=variables, must_be_default=False, sees_every_device=framework == "jax"
+        )
+
+    def sdk_tag(self, version: str) -> str:
+        return "cpu"
+
+    def read_mark(self, local_version: str) -> Numbers | None:
+        return () if "cpu" in local_version.split(".") else None

@@ -1,0 +1,89 @@
+"""Finding and activating a CUDA toolkit, in NVIDIA's, Debian's, conda's or pip's layout."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Iterator
+
+from accel_actions.accelerators.base import Sdk, Setup
+from accel_actions.job import Job
+from accel_actions.system import host
+from accel_actions.system.interpreter import Interpreter
+from accel_actions.system.process import Deadline, run
+from accel_actions.versions import dotted, numbers
+
+_ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
+
+
+def folders(job: Job, python: Interpreter | None) -> Iterator[Path]:
+    yield from (Path(job.get(name)) for name in _ROOT_VARIABLES if job.get(name))
+    if python:
+        yield from (nvcc.parent.parent for nvcc in reversed(python.installed_files("nvidia/cu*/bin/nvcc")))
+    if nvcc := job.which(job.get("CUDACXX") or "nvcc"):
+        yield Path(nvcc).resolve().parent.parent
+    yield host.path("/usr/local/cuda")
+    yield from sorted(host.glob("/usr/local/cuda?*"), key=lambda folder: numbers(folder.name), reverse=True)
+    yield host.path("/opt/cuda")
+    prefixes = [job.get("CONDA_PREFIX"), python.prefix if python else ""]
+    yield from (Path(prefix) for prefix in prefixes if prefix and Path(prefix, "bin/nvcc").exists())
+
+
+def at(folder: Path, job: Job) -> Sdk | None:
+    """A runtime image's toolkit has no compiler, and may have no version file."""
+    nvcc = folder / "bin/nvcc"
+    runtimes = [file for libraries in _library_folders(folder) for file in libraries.glob("libcudart.so*")]
+    recorded = re.search(r'"cuda"\s*:\s*{[^}]*"version"\s*:\s*"([\d.]+)', host.read(folder / "version.json"))
+    if not (nvcc.is_file() or runtimes or recorded):
+        return None
+    if recorded:
+        return Sdk(folder, recorded[1])
+    name = folder.resolve().name
+    version = (
+        _compiler_version(nvcc, job)
+        or (numbers(name) if re.fullmatch(r"cuda-\d+\.\d+", name) else ())
+        or max((numbers(file.name) for file in runtimes), key=len, default=())
+    )
+    return Sdk(folder, dotted(version))
+
+
+def activate(job: Job, setup: Setup) -> None:
+    if not setup.sdk:
+        return
+    root = setup.sdk.path
+    for name in _ROOT_VARIABLES:
+        job.set(name, root)
+    nvcc = root / "bin/nvcc"
+    if nvcc.is_file():
+        job.set("CUDACXX", nvcc)
+        if job.which("nvcc") != str(nvcc):
+            job.prepend("PATH", nvcc.parent)
+    libraries = _library_folders(root)[:1]
+    if libraries and (setup.sdk_was_named or not _wheels_bring_runtime(setup.python)):
+        job.prepend("LD_LIBRARY_PATH", *libraries)
+        usable = [entry for entry in job.entries("LD_LIBRARY_PATH") if Path(entry).name != "stubs"]
+        job.set("LD_LIBRARY_PATH", os.pathsep.join(usable))
+    if root.parent.name == "nvidia":  # pip's nvcc looks for lib64, and its wheels have lib
+        job.prepend("LIBRARY_PATH", *libraries)
+
+
+def _wheels_bring_runtime(python: Interpreter | None) -> bool:
+    """LD_LIBRARY_PATH would put the toolkit's libraries in place of the ones that those wheels were built with."""
+    return bool(python and python.installed_files("nvidia/*/lib/libcudart.so*"))
+
+
+def _library_folders(root: Path) -> list[Path]:
+    """Never /usr's or conda's own `lib`, which hold much more than CUDA."""
+    own = [] if root == Path("/usr") or (root / "conda-meta").exists() else [root / "lib64", root / "lib"]
+    return [folder for folder in (*own, *sorted(root.glob("targets/*/lib"))) if folder.is_dir()]
+
+
+def _compiler_version(nvcc: Path, job: Job) -> tuple[int, ...]:
+    with suppress(OSError):
+        if found := re.search(
+            r"release [\d.]+(, V[\d.]+)?", run([nvcc, "--version"], Deadline(20), job.variables).stdout
+        ):
+            return numbers(found[1] or found[0])
+    return ()

@@ -1,0 +1,44 @@
+"""Runs in the job's Python: imports one framework, waits for stdin to close, then computes on each device.
+
+The wait lets the slow import overlap the driver check without taking the device's memory from it.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import sys
+from typing import Any
+
+
+def import_ours(*modules: str) -> list[Any]:
+    """Leaves no bytecode in the action's folder, and nothing of ours on the job's path."""
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path = [os.path.dirname(os.path.dirname(here)), *(folder for folder in sys.path if folder != here)]
+    job_setting, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    imported = [importlib.import_module(f"accel_actions.{module}") for module in modules]
+    sys.dont_write_bytecode = job_setting
+    del sys.path[0]
+    return imported
+
+
+def main() -> None:
+    target = json.loads(sys.argv.pop())
+    names = ("probes", f"probes.frameworks.{target['probe']}", "probes.frameworks.keras")
+    probes, framework, keras = import_ours(*names)
+    try:
+        probes.send(facts=framework.load(target))
+        if target["through_keras"]:
+            probes.send(keras=keras.load(target))
+        sys.stdin.read()
+        computations = list(framework.compute(target))
+        if target["through_keras"] and computations:
+            computations += keras.compute_with(framework, target)
+    except BaseException as error:
+        probes.finish(error=f"{type(error).__name__}: {error}")
+    probes.finish(computations=computations)
+
+
+if __name__ == "__main__":
+    main()

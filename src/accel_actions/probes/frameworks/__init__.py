@@ -1,0 +1,19 @@
+"""One module a framework. Each computes `LEFT @ RIGHT + 1` and says where that ran; the parent judges.
+
+A module has `load(target)`, which imports the framework and returns facts about its build; `compute(target)`, which
+yields a Computation for each device; and `read(tensor)`, which gives a result's device and value.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Dict, Optional, Tuple
+
+Target = Dict[str, Any]
+# The device asked for (None: wherever the framework puts work by default), the device that ran it, and the value.
+Computation = Tuple[Optional[str], str, Any]
+
+# Small whole numbers are exact even in TF32 and bfloat16. The addition runs one of the framework's own kernels,
+# so a wheel built without this architecture fails even though the vendor's BLAS multiplies.
+LEFT = [[1.0, 2.0], [3.0, 4.0]]
+RIGHT = [[5.0, 6.0], [7.0, 8.0]]
+EXPECTED = [[20.0, 23.0], [44.0, 51.0]]

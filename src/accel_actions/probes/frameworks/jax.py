@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+from accel_actions.probes.frameworks import LEFT, RIGHT, Computation, Target
+
+
+def load(target: Target) -> dict[str, Any]:
+    import jax
+
+    return {"version": jax.__version__}
+
+
+def compute(target: Target) -> Iterator[Computation]:
+    import jax
+    import numpy
+
+    matrices = numpy.array(LEFT, "float32"), numpy.array(RIGHT, "float32")
+    multiply = jax.jit(lambda left, right: left @ right + 1)
+    for device in jax.local_devices(backend=target["device"]):
+        yield (_label(device), *read(multiply(*jax.device_put(matrices, device))))
+    if target["must_be_default"]:
+        yield (None, *read(multiply(*matrices)))
+
+
+def read(array: Any) -> tuple[str, Any]:
+    devices = array.devices() if hasattr(array, "devices") else [array.device()]
+    return ", ".join(map(_label, devices)), array.tolist()
+
+
+def _label(device: Any) -> str:
+    return f"{device.platform}:{device.id}"

@@ -1,0 +1,25 @@
+"""Stands behind the Keras backends that only ever use the CPU."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+from accel_actions.probes.frameworks import LEFT, RIGHT, Computation, Target
+
+
+def load(target: Target) -> dict[str, Any]:
+    import numpy
+
+    return {"version": numpy.__version__}
+
+
+def compute(target: Target) -> Iterator[Computation]:
+    import numpy
+
+    yield ("cpu", "cpu", (numpy.array(LEFT) @ numpy.array(RIGHT) + 1).tolist())
+
+
+def read(tensor: Any) -> tuple[str, Any]:
+    import keras
+
+    return "cpu", keras.ops.convert_to_numpy(tensor).tolist()

@@ -1,0 +1,30 @@
+"""Runs in the job's Python and describes it, importing none of its packages. Arguments: modules to look for."""
+
+import json
+import os
+import site
+import sys
+from importlib.util import find_spec
+
+
+def location(module: str) -> "str | None":
+    try:
+        spec = find_spec(module)
+    except Exception:
+        return None
+    # A bare folder with the same name, such as a source checkout, is found as a namespace package.
+    return os.path.dirname(spec.origin) if spec and spec.origin and spec.has_location else None
+
+
+sys.path = [folder for folder in sys.path if folder != os.path.dirname(os.path.realpath(__file__))]
+description = {
+    "executable": sys.executable,
+    "version": ".".join(map(str, sys.version_info[:3])),
+    "prefix": sys.prefix,
+    "is_venv": sys.prefix != sys.base_prefix,
+    "standard_library": os.path.dirname(os.__file__),
+    "site_packages": site.getsitepackages()[0],
+    "path": sys.path,
+    "modules": {module: folder for module, folder in zip(sys.argv[1:], map(location, sys.argv[1:])) if folder},
+}
+print("\n@@accel-actions@@" + json.dumps(description))

@@ -1,0 +1,54 @@
+"""Choosing among the SDKs that a machine has."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Iterator
+
+from accel_actions.accelerators.base import Accelerator, Sdk
+from accel_actions.errors import BadInput, Failure
+from accel_actions.job import Job
+from accel_actions.system.interpreter import Interpreter
+from accel_actions.versions import has_prefix
+
+
+def named_sdk(vendor: Accelerator, job: Job, path: str, version: str) -> Sdk:
+    folder = Path(os.path.abspath(os.path.expanduser(path)))
+    accepts = f"the folder that the {vendor.name} SDK is installed in"
+    if not folder.is_dir():
+        raise BadInput("sdk-path", f"there is no folder {folder}", accepts)
+    if os.pathsep in str(folder):
+        raise BadInput("sdk-path", f"{folder} has a colon, so it cannot go on PATH", accepts)
+    sdk = vendor.sdk_at(folder, job)
+    if not sdk:
+        raise BadInput("sdk-path", f"{folder} holds no {vendor.name} SDK", accepts)
+    if not has_prefix(sdk.version, version):
+        raise BadInput("sdk-version", f"{folder} holds version {sdk.version or '(unknown)'}, not {version}")
+    return sdk
+
+
+def find_sdk(vendor: Accelerator, job: Job, python: Interpreter | None, version: str) -> Sdk | None:
+    return next((sdk for sdk in _installed(vendor, job, python) if has_prefix(sdk.version, version)), None)
+
+
+def sdk_missing(vendor: Accelerator, job: Job, python: Interpreter | None, version: str) -> Failure:
+    found = [f"Found {sdk.version or 'an unknown version'} in {sdk.path}." for sdk in _installed(vendor, job, python)]
+    install = ", or set install-sdk to true" if vendor.sdk_packages(version) else ""
+    return Failure(
+        "sdk-missing",
+        f"This machine has no {vendor.name} SDK of version {version}",
+        found or ["No version was found at all."],
+        remedy=f"ask for a version that is there (in quotes: YAML reads 12.10 as 12.1), or set sdk-path{install}.",
+    )
+
+
+def _installed(vendor: Accelerator, job: Job, python: Interpreter | None) -> Iterator[Sdk]:
+    earlier = [Path(job.recall("SDK_PATH"))] if job.recall("SDK_PATH") else []
+    seen = set()
+    for folder in (*earlier, *vendor.sdk_folders(job, python)):
+        real = os.path.realpath(folder)
+        if real not in seen and os.path.isdir(real) and os.access(real, os.R_OK | os.X_OK):
+            seen.add(real)
+            if sdk := vendor.sdk_at(Path(os.path.abspath(folder)), job):
+                yield sdk

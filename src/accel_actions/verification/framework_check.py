@@ -1,0 +1,158 @@
+"""The framework-level check: starts a probe in the job's Python and judges what it found."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from accel_actions import frameworks, probes
+from accel_actions.accelerators import evidence
+from accel_actions.accelerators.base import Accelerator, FrameworkRun, Inventory, Target
+from accel_actions.errors import Failure
+from accel_actions.job import Job
+from accel_actions.probes.frameworks import EXPECTED
+from accel_actions.system.interpreter import Interpreter
+from accel_actions.system.process import Child, Deadline, Finished
+
+# Take no memory up front, and fail where a framework would quietly use the CPU.
+_PROBE_VARIABLES = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "JAX_ENABLE_COMPILATION_CACHE": "false",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "TF_CPP_MIN_LOG_LEVEL": "1",
+    "FLAGS_allocator_strategy": "auto_growth",
+    "FLAGS_enable_api_kernel_fallback": "0",
+}
+_JAX_CHOICES = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME", "JAX_DEFAULT_DEVICE")
+_BUSY = r"out of memory|OUT_OF_MEMORY|RESOURCE_EXHAUSTED|ALLOC_FAILED|busy or unavailable|resource busy"
+
+
+@dataclass(frozen=True)
+class Proof:
+    framework: str
+    version: str
+    devices: list[str]
+    sees_every_device: bool
+
+
+class FrameworkCheck:
+    def __init__(self, name: str, vendor: Accelerator, job: Job, python: Interpreter | None, stack: ExitStack) -> None:
+        self.name = name
+        self._backend = frameworks.backend_of(name, job)
+        self._vendor = vendor
+        self._job = job
+        self._python = python
+        self._stack = stack
+        self._child: Child | None = None
+
+    def start_importing(self) -> None:
+        """Gives the import a head start. Any reason not to is raised later, once the driver has been judged."""
+        try:
+            self._child = self._start(*self._plan())
+        except Failure:
+            return
+
+    def prove(self, inventory: Inventory, deadline: Deadline) -> Proof:
+        python, target = self._plan()
+        child, self._child = self._child or self._start(python, target), None
+        finished = child.finish(deadline)
+        found = probes.findings_in(finished.stdout)
+        logged = Finished(finished.returncode, probes.without_findings(finished.stdout), finished.stderr)
+        fault = found.get("error") or self._fault(found, logged)
+        output = f"{logged.stdout}\n{logged.stderr}\n{fault}"
+        run = FrameworkRun(self._backend, target, python, found.get("facts", {}), output, passed=not fault)
+        failure = (self._steered_away(run) if fault else None) or self._vendor.explain(run, self._job, inventory)
+        if failure:
+            raise failure
+        if fault:
+            raise self._unexplained(run, inventory, found, [logged.tail(6), fault[:2000]])
+        version = found.get("keras", run.facts)["version"]
+        devices = [asked for asked, _, _ in found["computations"] if asked]
+        name = f"keras on {self._backend}" if self.name == "keras" else self.name
+        return Proof(name, version, devices, target.sees_every_device)
+
+    def _plan(self) -> tuple[Interpreter, Target]:
+        python = self._python
+        for module in dict.fromkeys([self.name, self._backend]):
+            if not python or (module != "numpy" and module not in python.modules):
+                raise Failure(
+                    "framework-missing",
+                    f"{module} is not installed",
+                    [
+                        f"The job's Python is {python.executable}." if python else "There is no Python on PATH.",
+                        f"Keras uses {module}; KERAS_BACKEND chooses another." if module != self.name else "",
+                    ],
+                    remedy="install it before this step, or set python to the interpreter that has it.",
+                )
+        assert python
+        target = self._vendor.target(self._backend, self._job, python)
+        if not target:
+            raise Failure(
+                "framework-cpu-only",
+                f"{self.name} cannot use the {self._vendor.noun}",
+                [f"{self._backend} has no support for {self._vendor.name}."],
+                remedy="choose a framework, or a KERAS_BACKEND, that has.",
+            )
+        return python, target
+
+    def _start(self, python: Interpreter, target: Target) -> Child:
+        request = {
+            "probe": target.probe,
+            "device": target.device,
+            "must_be_default": target.must_be_default,
+            "through_keras": self.name == "keras",
+        }
+        command = [python.executable, str(Path(probes.__file__).with_name("framework.py")), json.dumps(request)]
+        variables = {**self._job.variables, **_PROBE_VARIABLES, **target.variables}
+        return self._stack.enter_context(Child(command, variables, what=f"The {self.name} check"))
+
+    def _fault(self, found: dict[str, Any], logged: Finished) -> str:
+        if "computations" not in found:
+            return f"Python {logged.ending} before it had a result."
+        devices = [asked for asked, _, _ in found["computations"] if asked]
+        if not devices:
+            return f"It lists no {self._vendor.noun}."
+        for asked, ran_on, value in found["computations"]:
+            if ran_on not in ([asked] if asked else devices):
+                return f"Work meant for {asked or devices[0]} ran on {ran_on}."
+            if value != EXPECTED:
+                return f"On {ran_on} it computed {value}, not {EXPECTED}."
+        return ""
+
+    def _steered_away(self, run: FrameworkRun) -> Failure | None:
+        """A variable of the job's that sends the framework elsewhere."""
+        names = [*(_JAX_CHOICES if self._backend == "jax" else ())]
+        if self.name == "keras" and self._backend == "torch":
+            names.append("KERAS_TORCH_DEVICE")
+        for name in names:
+            first_choice = self._job.get(name).split(",")[0].strip().lower()
+            if first_choice == "cpu" != run.target.device:
+                return Failure(
+                    "device-hidden",
+                    f"{self.name} is told to use the CPU",
+                    [f"{name}={self._job.get(name)} is set."],
+                    remedy=f"remove {name}, or set it to {run.target.device}.",
+                )
+        return None
+
+    def _unexplained(self, run: FrameworkRun, inventory: Inventory, found: dict[str, Any], facts: list[str]) -> Failure:
+        noun = self._vendor.noun
+        if run.facts and re.search(_BUSY, run.output):
+            holders = [holder for device in inventory.devices for holder in device.holders]
+            return evidence.busy(f"{self.name} finds the {noun} busy or full", holders, facts[-1])
+        if any(value != EXPECTED for _, _, value in found.get("computations", [])):
+            remedy = "reset or replace the device; if another runner gives the same value, the build is at fault."
+            return Failure(
+                "device-unhealthy", f"{run.title} computed a wrong value", facts, fix_in="runner", remedy=remedy
+            )
+        return Failure(
+            "framework-error",
+            f"{run.title} cannot compute on the {noun}" if run.facts else f"{self.name} cannot be imported",
+            [*facts, *evidence.variables_set(self._job, *(_JAX_CHOICES if self._backend == "jax" else ()))],
+            remedy=f"mend the installation in {run.python.prefix}"
+            + (f"; it needs {run.target.install}." if run.target.install else "."),
+        )

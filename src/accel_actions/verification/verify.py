@@ -1,0 +1,114 @@
+"""Checks the driver, then the requirements, then each framework."""
+
+from __future__ import annotations
+
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Callable, Sequence, TypeVar
+
+from accel_actions import frameworks
+from accel_actions.accelerators.base import Accelerator, Inventory
+from accel_actions.errors import Failure
+from accel_actions.job import Job
+from accel_actions.reporting import Reporter
+from accel_actions.results import Result
+from accel_actions.system.interpreter import job_python
+from accel_actions.system.orphans import ending_all_descendants
+from accel_actions.system.process import Deadline, TimedOut
+from accel_actions.verification.findings import Findings
+from accel_actions.verification.framework_check import FrameworkCheck, Proof
+from accel_actions.verification.requirements import Requirements
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Plan:
+    frameworks: Sequence[str]
+    requirements: Requirements
+    wait: float
+    timeout: float
+    python: str = ""
+
+
+def verify(vendor: Accelerator, job: Job, plan: Plan, reporter: Reporter) -> Result:
+    verification = _Verification(vendor, job, plan, reporter)
+    findings = verification.findings
+    try:
+        with ending_all_descendants(), ExitStack() as children:
+            verification.run(children)
+    except Failure as failure:
+        if isinstance(failure, TimedOut):
+            failure.evidence.insert(0, f"The whole check may take {plan.timeout:g} s; the timeout input raises that.")
+        failure.result = findings.result(failure)
+        raise
+    for warning in findings.inventory.warnings:
+        reporter.warning(warning)
+    outcome = "It computed." if findings.computed else "It was only listed: no framework was there to compute with."
+    reporter.info(f"{findings.devices_in_brief()}. {outcome}")
+    return findings.result()
+
+
+class _Verification:
+    def __init__(self, vendor: Accelerator, job: Job, plan: Plan, reporter: Reporter) -> None:
+        self.findings = Findings(vendor)
+        self._vendor = vendor
+        self._job = job
+        self._plan = plan
+        self._reporter = reporter
+        self._deadline = Deadline(plan.timeout)
+        self._wait_left = plan.wait
+
+    def run(self, children: ExitStack) -> None:
+        named = tuple(self._plan.frameworks)
+        python = None if named == ("none",) else job_python(self._job, self._plan.python, self._deadline)
+        names = frameworks.in_use(named, self._job, python)
+        checks = [FrameworkCheck(name, self._vendor, self._job, python, children) for name in names]
+        if not self._vendor.exclusive:
+            for check in checks:
+                check.start_importing()
+        inventory = self._when_free(self._check_devices)
+        for check in checks:
+            self.findings.proofs.append(self._check_framework(check, inventory, was_named=check.name in named))
+
+    def _check_devices(self) -> Inventory:
+        self.findings.checking = "driver"
+        inventory = self.findings.inventory = self._vendor.inventory(self._job, self._deadline)
+        self.findings.checking = "requirements"
+        self._plan.requirements.check(inventory, self._vendor.noun)
+        return inventory
+
+    def _check_framework(self, check: FrameworkCheck, inventory: Inventory, was_named: bool) -> Proof:
+        self.findings.checking = check.name
+        try:
+            proof = self._when_free(lambda: check.prove(inventory, self._deadline))
+        except Failure as failure:
+            failure.evidence.insert(0, f"The driver check passed: {self.findings.devices_in_brief()}.")
+            if failure.cause == "framework-cpu-only" and not was_named:
+                failure.remedy += f" If {check.name} is meant to use the CPU, set framework to the ones to check."
+            raise
+        if proof.sees_every_device:
+            self._plan.requirements.check_count(len(proof.devices), check.name, inventory, self._vendor.noun)
+        return proof
+
+    def _when_free(self, attempt: Callable[[], T]) -> T:
+        """Tries again while the device is busy, as long as `wait` lasts and another try fits in the time left."""
+        waiting: Deadline | None = None
+        while True:
+            started = time.monotonic()
+            try:
+                outcome = attempt()
+            except Failure as failure:
+                if failure.cause != "device-busy":
+                    raise
+                if not waiting and self._wait_left:
+                    self._reporter.info(f"{failure.problem}. Waiting up to {self._wait_left:.0f} s.")
+                waiting = waiting or Deadline(self._wait_left)
+                pause = min(1.0, waiting.remaining)
+                if not pause or self._deadline.remaining < pause + 2 * (time.monotonic() - started):
+                    raise
+                time.sleep(pause)
+            else:
+                self._wait_left = waiting.remaining if waiting else self._wait_left
+                return outcome
