@@ -1,0 +1,80 @@
+import os
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.action_copy import copy_with_libraries  # noqa: E402
+from tests.support.machine import Machine  # noqa: E402
+from tests.support.runner import RunnerJob  # noqa: E402
+
+
+@contextmanager
+def _open_folder():
+    """Unlike pytest's own temporary folders, one that an ordinary user can reach when the tests run as root."""
+    folder = Path(tempfile.mkdtemp(prefix="accel-test-")).resolve()
+    folder.chmod(0o755)
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def _outside_any_job(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("GITHUB_", "RUNNER_", "ACCEL_ACTIONS_", "KUBERNETES_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("TPU_SKIP_MDS_QUERY", "1")
+
+
+@pytest.fixture(scope="session")
+def session_folder():
+    with _open_folder() as folder:
+        yield folder
+
+
+@pytest.fixture
+def scratch():
+    with _open_folder() as folder:
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def action(session_folder):
+    return copy_with_libraries(session_folder / "the action")
+
+
+@pytest.fixture(scope="session")
+def tool_cache(session_folder):
+    folder = session_folder / "tool-cache"
+    folder.mkdir()
+    folder.chmod(0o1777)
+    return folder
+
+
+@pytest.fixture
+def machine(scratch, monkeypatch):
+    """A host with no accelerator and no SDK until the test adds them."""
+    machine = Machine(scratch / "machine")
+    monkeypatch.setenv("ACCEL_ACTIONS_SYSROOT", str(machine.root))
+    return machine
+
+
+@pytest.fixture
+def new_job(scratch, action, tool_cache, machine):
+    """Starts a job on the named runner. Every test's runners share one cache unless it passes `cache`."""
+
+    def start(runner="runner", cache=tool_cache):
+        job = RunnerJob(scratch / runner, action, cache)
+        job.env["ACCEL_ACTIONS_SYSROOT"] = str(machine.root)
+        return job
+
+    return start
+
+
+@pytest.fixture
+def job(new_job):
+    return new_job()

@@ -1,0 +1,60 @@
+"""Runs workflows under nektos/act, on the host or in a locally built image, with no network."""
+
+import fcntl
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.support.parts import loopback_only, need_docker, part
+
+IMAGE = "accel-actions-test:debian"
+
+
+def debian_image():
+    """Debian with python3 and no pip, git or curl. Node comes from a mount: see `container_options`."""
+    need_docker()
+    rootfs = part("rootfs")
+    with Path(tempfile.gettempdir(), "accel-actions-image.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if subprocess.run(["docker", "image", "inspect", IMAGE], capture_output=True).returncode:
+            path = "ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/node"
+            load = 'tar -C "$0" --exclude=./var/cache/apt -c . | docker import --change "$1" - "$2"'
+            subprocess.run(["sh", "-c", load, rootfs, path, IMAGE], check=True, capture_output=True)
+    return IMAGE
+
+
+def container_options():
+    tools = part("tools")
+    return f"-v {tools}:{tools}:ro -v {tools}/bin/node:/opt/node/node:ro -v {tools}/lib:/opt/lib:ro"
+
+
+def run_act(project, action, home, *, platforms, event="push", arguments=(), env=None, wrapper=()):
+    """`platforms` maps each runs-on label to an image, or to "-self-hosted" for the host."""
+    command = [
+        *wrapper,
+        part("act") / "bin/act",
+        event,
+        "--no-cache-server",
+        "--action-offline-mode",
+        "--pull=false",
+        "--rm",
+        "--network=none",
+        "--secret=GITHUB_TOKEN=dummy",
+        f"--local-repository=org/accel-actions@v1={action}",
+        *(f"--platform={label}={image}" for label, image in platforms.items()),
+        *(f"--env={name}={value}" for name, value in (env or {}).items()),
+        *arguments,
+    ]
+    path = f"{part('python-3.11')}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:{part('tools')}/bin"
+    variables = {"HOME": str(home), "PATH": path, "ACT_DISABLE_VERSION_CHECK": "1", "TPU_SKIP_MDS_QUERY": "1"}
+    return subprocess.run(
+        loopback_only(command),
+        cwd=project,
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        timeout=600,
+    )

@@ -1,0 +1,178 @@
+"""A job that runs our manifests by the rules of GitHub's runner, which is stricter than act."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+NOBODY = 65534
+_INHERITED = re.compile(r"PIP_|SSL_CERT_|REQUESTS_CA_|CURL_CA_|OPENBLAS_|(HTTPS?|NO)_PROXY$", re.IGNORECASE)
+
+
+def clean_variables():
+    """What a test's child needs to reach this machine's package index, and nothing else of ours."""
+    inherited = {name: value for name, value in os.environ.items() if _INHERITED.match(name)}
+    path = f"{os.path.dirname(sys.executable)}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+    return {**inherited, "PATH": path, "LANG": "C.UTF-8", "TPU_SKIP_MDS_QUERY": "1"}
+
+
+def parse_records(text):
+    records, lines = {}, iter(text.split("\n"))
+    for line in lines:
+        if not line:
+            continue
+        name, marker, rest = re.split("(=|<<)", line, maxsplit=1)
+        records[name] = rest if marker == "=" else "\n".join(iter(lines.__next__, rest))
+    return records
+
+
+def workflow_commands(log):
+    """The (name, data) pairs that the runner would act on."""
+    found, resume = [], None
+    for line in re.split("[\r\n]", log):
+        match = re.match(r"\s*::([^: ]+)[^:]*::(.*)", line) or re.search(r"##\[([^] ]+)[^]]*\](.*)", line)
+        if resume:
+            resume = None if match and match[1] == resume else resume
+        elif match and match[1] == "stop-commands":
+            resume = match[2]
+        elif match:
+            found.append((match[1], match[2].replace("%0A", "\n").replace("%0D", "\r").replace("%25", "%")))
+    return found
+
+
+@dataclass
+class Step:
+    status: int
+    stdout: str
+    stderr: str
+    outputs: dict
+    exported: dict
+    path: list
+    summary: str
+
+    @property
+    def log(self):
+        return self.stdout + self.stderr
+
+    @property
+    def error(self):
+        return "\n".join(data for name, data in workflow_commands(self.log) if name == "error")
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    def ok(self):
+        assert self.status == 0, self.log
+        return self
+
+    def failed(self, cause, status=1):
+        found = self.outputs.get("cause") or self.json["cause"]
+        assert (self.status, found) == (status, cause), self.log
+        assert "Traceback (most recent call last):" not in self.stderr.split("\n"), self.log
+        assert not self.exported and not self.path
+        return self
+
+
+class RunnerJob:
+    """`folder` is a runner's own. A second RunnerJob on the same folder is that runner's next job."""
+
+    def __init__(self, folder, action, tool_cache):
+        self.action = Path(action)
+        self.work = Path(folder, "_work")
+        self.workspace = self.work / "project" / "project"
+        self.temp = self.work / "_temp"
+        self.home = Path(folder, "home")
+        for path in (self.workspace, self.temp / "_runner_file_commands", self.home):
+            path.mkdir(parents=True, exist_ok=True)
+        self.prefix = []  # put before every step's command, to change user or namespace
+        self.added_path = []
+        self.env = {
+            **clean_variables(),
+            "ACCEL_ACTIONS_LAUNCHER_PYTHON": sys.executable,
+            "GITHUB_ACTIONS": "true",
+            "GITHUB_EVENT_NAME": "push",
+            "GITHUB_REPOSITORY": "org/project",
+            "GITHUB_WORKSPACE": str(self.workspace),
+            "HOME": str(self.home),
+            "RUNNER_NAME": Path(folder).name,
+            "RUNNER_TEMP": str(self.temp),
+            "RUNNER_TOOL_CACHE": str(tool_cache),
+            "RUNNER_WORKSPACE": str(self.workspace.parent),
+        }
+
+    def become_ordinary_user(self, groups=()):
+        subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", self.work.parent], check=True)
+        membership = f"--groups={','.join(map(str, groups))}" if groups else "--clear-groups"
+        self.prefix = ["/usr/bin/setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", membership]
+
+    def uses(self, action, inputs=None, env=None):
+        return self.start_action(action, inputs, env).finish()
+
+    def start_action(self, action, inputs=None, env=None):
+        folder, inputs = self.action / action, inputs or {}
+        manifest = yaml.safe_load((folder / "action.yml").read_text())
+        assert set(inputs) <= set(manifest["inputs"])
+        defaults = {name: spec.get("default", "") for name, spec in manifest["inputs"].items()}
+        values = {**{name: "" if "${{" in text else text for name, text in defaults.items()}, **inputs}
+        (step,) = manifest["runs"]["steps"]
+        mapped = {
+            name: str(values[re.fullmatch(r"\${{ inputs\.(\S+) }}", expression)[1]])
+            for name, expression in step["env"].items()
+        }
+        variables = {**(env or {}), **mapped, "GITHUB_ACTION_PATH": str(folder)}
+        return self.start(["/bin/sh", "-ec", step["run"]], variables, manifest["outputs"])
+
+    def run(self, script, env=None):
+        return self.start(["/bin/sh", "-ec", script], env).finish()
+
+    def cli(self, *arguments, env=None):
+        """The same machine outside GitHub."""
+        outside = dict.fromkeys(name for name in self.env if name.startswith(("GITHUB_", "RUNNER_")))
+        outside.update(dict.fromkeys(f"GITHUB_{name}" for name in _Running.FILES))
+        outside["XDG_CACHE_HOME"] = self.env.get("RUNNER_TOOL_CACHE")
+        command = ["/bin/sh", self.action / "launcher/launch.sh", *arguments]
+        return self.start(command, {**outside, **(env or {})}).finish()
+
+    def start(self, command, env=None, declared_outputs=None):
+        """A variable set to None is removed."""
+        return _Running(self, command, env or {}, declared_outputs)
+
+
+class _Running:
+    FILES = ("OUTPUT", "ENV", "PATH", "STEP_SUMMARY", "STATE")
+
+    def __init__(self, job, command, env, declared_outputs):
+        self.job, self.declared_outputs = job, declared_outputs
+        self.folder = Path(tempfile.mkdtemp(dir=job.temp / "_runner_file_commands"))
+        self.folder.chmod(0o755)
+        for name in self.FILES:
+            (self.folder / name).touch()
+            (self.folder / name).chmod(0o666)
+        variables = {**job.env, **{f"GITHUB_{name}": self.folder / name for name in self.FILES}, **env}
+        variables["PATH"] = ":".join([*job.added_path, str(variables["PATH"])])
+        self.process = subprocess.Popen(
+            [*job.prefix, *map(str, command)],
+            env={name: str(value) for name, value in variables.items() if value is not None},
+            cwd=job.workspace,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+
+    def finish(self, timeout=600):
+        stdout, stderr = (data.decode(errors="replace") for data in self.process.communicate(timeout=timeout))
+        text = {name: (self.folder / name).read_bytes().decode() for name in self.FILES}
+        outputs, exported = parse_records(text["OUTPUT"]), parse_records(text["ENV"])
+        if self.declared_outputs is not None:
+            assert set(outputs) <= set(self.declared_outputs)
+        path = [line for line in reversed(text["PATH"].split("\n")) if line]
+        self.job.env.update(exported)
+        self.job.added_path = list(dict.fromkeys([*path, *self.job.added_path]))
+        return Step(self.process.returncode, stdout, stderr, outputs, exported, path, text["STEP_SUMMARY"])
