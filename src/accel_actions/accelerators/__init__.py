@@ -5,12 +5,22 @@ from __future__ import annotations
 from accel_actions.accelerators.base import Accelerator, Presence
 from accel_actions.accelerators.cpu import Cpu
 from accel_actions.accelerators.cuda import Cuda
+from accel_actions.accelerators.ipu import Ipu
+from accel_actions.accelerators.maca import Maca
+from accel_actions.accelerators.rocm import Rocm
+from accel_actions.accelerators.tpu import Tpu
+from accel_actions.accelerators.xpu import Xpu
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system import host
 
 _VENDORS: list[Accelerator] = [
     Cuda(),
+    Rocm(),
+    Tpu(),
+    Xpu(),
+    Ipu(),
+    Maca(),
     Cpu(),
 ]
 ACCELERATORS = {vendor.name: vendor for vendor in _VENDORS}

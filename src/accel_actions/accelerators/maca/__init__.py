@@ -1,0 +1,35 @@
+"""MetaX GPUs."""
+
+from __future__ import annotations
+
+from accel_actions.accelerators import evidence, marks
+from accel_actions.accelerators.base import Accelerator, Inventory, Presence, Target
+from accel_actions.job import Job
+from accel_actions.system.interpreter import Interpreter
+from accel_actions.system.process import Deadline
+from accel_actions.versions import Numbers, dotted, numbers
+
+
+class Maca(Accelerator):
+    name = "maca"
+    noun = "GPU"
+    aliases = ("metax",)
+
+    def presence(self, job: Job) -> Presence:
+        return Presence.ABSENT
+
+    def inventory(self, job: Job, deadline: Deadline) -> Inventory:
+        raise evidence.no_device(self.noun)
+
+    def target(self, framework: str, job: Job, python: Interpreter) -> Target | None:
+        return None
+
+    def sdk_tag(self, version: str) -> str:
+        """Without the fourth part, a build number that differs between an SDK and the wheels released with it."""
+        return f"maca{dotted(numbers(version)[:3])}" if numbers(version) else ""
+
+    def read_mark(self, local_version: str) -> Numbers | None:
+        return marks.version_after("maca|metax", local_version)
+
+    def can_run(self, built_for: Numbers, available: Numbers) -> bool:
+        return marks.same_major_and_no_newer(built_for[:3], available)
