@@ -8,6 +8,7 @@ from accel_actions.results import Table
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.")
 
 
 def printable(text: str) -> str:
@@ -28,7 +29,7 @@ def plain_table(table: Table) -> str:
 
 
 def markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$@#!]|:(?=\S)", lambda found: f"&#{ord(found[0])};", _cell(text))
+    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", _cell(text))
 
 
 def markdown_table(table: Table) -> str:

@@ -1,0 +1,121 @@
+/* A stand-in for libcuda and libnvidia-ml. It is compiled against NVIDIA's headers, so the compiler checks each
+ * signature, and symbol versions are the headers' own. FAKE_* variables describe the machine. */
+#include <cuda.h>
+#include <nvml.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MIB (1ull << 20)
+#define TOTAL (81559 * MIB) /* above 32 bits, to catch a narrow ctypes type */
+#define HANDLE(type, n) ((type)(0x7f0000000000ull + (n)))
+#define MIG_HANDLE 0x100
+
+static long setting(const char *name, long fallback) { return getenv(name) ? atol(getenv(name)) : fallback; }
+static int busy(void) { return getenv("FAKE_BUSY_FILE") && access(getenv("FAKE_BUSY_FILE"), F_OK) == 0; }
+static unsigned long long free_bytes(void) { return busy() ? 4000 * MIB : TOTAL - 500 * MIB; }
+
+static int visible[64], visible_count;
+static __thread int current = -1;
+static atomic_int launches;
+
+CUresult cuInit(unsigned int flags) {
+  if (setting("FAKE_HANG", 0)) for (signal(SIGTERM, SIG_IGN);;) pause();
+  if (setting("FAKE_CRASH", 0)) raise(SIGSEGV);
+  if (flags) return CUDA_ERROR_INVALID_VALUE;
+  if (setting("FAKE_INIT_ERROR", 0)) return setting("FAKE_INIT_ERROR", 0);
+  int count = setting("FAKE_GPUS", 1);
+  char *mask = getenv("CUDA_VISIBLE_DEVICES");
+  if (!mask) for (; visible_count < count; visible_count++) visible[visible_count] = visible_count;
+  else for (char *item = strtok(strdup(mask), ","); item && atoi(item) >= 0 && atoi(item) < count; item = strtok(0, ","))
+    visible[visible_count++] = atoi(item);
+  return visible_count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+CUresult cuGetErrorName(CUresult error, const char **name) { *name = "FAKE_ERROR"; return 0; }
+CUresult cuDriverGetVersion(int *version) { *version = setting("FAKE_CUDA_VERSION", 13000); return 0; }
+CUresult cuDeviceGetCount(int *count) { *count = visible_count; return 0; }
+CUresult cuDeviceGet(CUdevice *device, int ordinal) { *device = visible[ordinal]; return 0; }
+CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
+  snprintf(name, length, "%s", getenv("FAKE_NAME") ? getenv("FAKE_NAME") : "NVIDIA H100 80GB HBM3");
+  return 0;
+}
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) { memset(uuid, 0, sizeof *uuid); uuid->bytes[15] = device; return 0; }
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) { *bytes = TOTAL - 400 * MIB; return 0; }
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice device) {
+  if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) *value = 9;
+  else if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) *value = 0;
+  else return CUDA_ERROR_INVALID_VALUE;
+  return 0;
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  *context = HANDLE(CUcontext, device);
+  return busy() ? setting("FAKE_BUSY_ERROR", 0) : 0;
+}
+CUresult cuCtxSetCurrent(CUcontext context) {
+  if ((uintptr_t)context >> 8 != HANDLE(uintptr_t, 0) >> 8) return CUDA_ERROR_INVALID_CONTEXT;
+  current = (uintptr_t)context & 0xff;
+  return 0;
+}
+CUresult cuMemGetInfo(size_t *free, size_t *total) { *free = free_bytes() - 400 * MIB; *total = TOTAL; return 0; }
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+  *module = HANDLE(CUmodule, 1);
+  return current < 0 ? CUDA_ERROR_INVALID_CONTEXT : strstr(image, ".entry check(") ? 0 : CUDA_ERROR_INVALID_PTX;
+}
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+  *function = HANDLE(CUfunction, 2);
+  return module == HANDLE(CUmodule, 1) && !strcmp(name, "check") ? 0 : CUDA_ERROR_NOT_FOUND;
+}
+CUresult cuMemAlloc(CUdeviceptr *pointer, size_t size) { *pointer = (CUdeviceptr)calloc(1, size); return 0; }
+CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                        unsigned shared, CUstream stream, void **parameters, void **extra) {
+  if (function != HANDLE(CUfunction, 2) || gx * gy * gz * by * bz != 1 || shared || stream || extra) return CUDA_ERROR_INVALID_VALUE;
+  launches++;
+  while (launches < setting("FAKE_LAUNCH_TOGETHER", 0)) usleep(1000);
+  unsigned *output = *(unsigned **)parameters[0], seed = *(unsigned *)parameters[1];
+  for (unsigned thread = 0; thread < bx; thread++) output[thread] = thread * seed + 7;
+  if (current == setting("FAKE_MISCOMPUTING_GPU", -1)) output[bx - 1] ^= 1;
+  return 0;
+}
+CUresult cuCtxSynchronize(void) { return setting("FAKE_SYNC_ERROR", 0); }
+CUresult cuMemcpyDtoH(void *host, CUdeviceptr device, size_t size) { memcpy(host, (void *)device, size); return 0; }
+
+static unsigned fault(nvmlDevice_t device, const char *name) {
+  return device == HANDLE(nvmlDevice_t, setting("FAKE_FAULTY_GPU", 0)) ? setting(name, 0) : 0;
+}
+nvmlReturn_t nvmlInitWithFlags(unsigned int flags) { return setting("FAKE_NVML_ERROR", 0); }
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned int length) { snprintf(version, length, "580.1.02"); return 0; }
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
+  int mig = setting("FAKE_MIG", 0);
+  if (strlen(uuid) != 40 || strncmp(uuid, mig ? "MIG-" : "GPU-", 4)) return NVML_ERROR_NOT_FOUND;
+  *device = HANDLE(nvmlDevice_t, strtol(uuid + 38, 0, 16) + mig * MIG_HANDLE);
+  return 0;
+}
+nvmlReturn_t nvmlDeviceGetDeviceHandleFromMigDeviceHandle(nvmlDevice_t mig, nvmlDevice_t *card) { *card = HANDLE(nvmlDevice_t, 0); return 0; }
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned int *now, unsigned int *pending) { return NVML_ERROR_NOT_SUPPORTED; }
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
+  int share = (uintptr_t)device & MIG_HANDLE ? 8 : 1;
+  *memory = (nvmlMemory_t){.total = TOTAL / share, .free = free_bytes() / share};
+  return 0;
+}
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected, unsigned *uncorrected, unsigned *pending, unsigned *failed) {
+  *corrected = *uncorrected = 3;
+  *pending = fault(device, "FAKE_REMAP_PENDING");
+  *failed = fault(device, "FAKE_REMAP_FAILED");
+  return 0;
+}
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter, unsigned long long *count) {
+  *count = type == NVML_MEMORY_ERROR_TYPE_UNCORRECTED && counter == NVML_VOLATILE_ECC ? fault(device, "FAKE_ECC") : 99;
+  return 0;
+}
+nvmlReturn_t nvmlDeviceGetRetiredPagesPendingStatus(nvmlDevice_t device, nvmlEnableState_t *pending) { return NVML_ERROR_NOT_SUPPORTED; }
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes) {
+  unsigned room = *count;
+  *count = busy() && setting("FAKE_HOLDER", 0);
+  if (room < *count) return NVML_ERROR_INSUFFICIENT_SIZE;
+  if (*count) processes[0] = (nvmlProcessInfo_t){.pid = setting("FAKE_HOLDER", 0), .usedGpuMemory = 77000 * MIB};
+  return 0;
+}

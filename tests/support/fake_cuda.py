@@ -1,0 +1,44 @@
+"""Stand-ins for an NVIDIA machine."""
+
+import subprocess
+from pathlib import Path
+
+from tests.support.machine import script, write
+from tests.support.parts import part, program
+
+FAKE_FRAMEWORKS = Path(__file__).with_name("fake_frameworks")
+
+
+def cuda_target():
+    return next((part("cuda") / "targets").iterdir())
+
+
+def build_driver(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    source, library = Path(__file__).with_suffix(".c"), folder / "libcuda.so.580.1.02"
+    flags = ["-shared", "-fPIC", "-Werror=missing-prototypes", "-Wl,-Bsymbolic", f"-I{cuda_target()}/include"]
+    subprocess.run([program("gcc"), *flags, source, "-o", library], check=True)
+    (folder / "libcuda.so.1").symlink_to(library.name)
+    (folder / "libnvidia-ml.so.580.1.02").write_bytes(library.read_bytes())
+    (folder / "libnvidia-ml.so.1").symlink_to("libnvidia-ml.so.580.1.02")
+    return folder
+
+
+def add_card(machine, kernel_driver=True):
+    machine.pci("0000:3b:00.0", 0x10DE, 0x2330, **({"driver": "nvidia"} if kernel_driver else {}))
+    if kernel_driver:
+        machine.file("/proc/driver/nvidia/version", "NVRM version: NVIDIA UNIX x86_64 Kernel Module  575.9.01  Mon\n")
+
+
+def add_gpu(machine):
+    add_card(machine)
+    for name in ("nvidia0", "nvidiactl", "nvidia-uvm"):
+        machine.node(f"/dev/{name}")
+
+
+def add_toolkit(root, version):
+    write(root / "version.json", f'{{"cuda": {{"name": "CUDA SDK", "version": "{version}"}}}}')
+    write(root / "lib64/libcudart.so")
+    write(root / "lib64/stubs/libcuda.so")
+    script(root / "bin/nvcc", f"echo 'release {version}'")
+    return root
