@@ -50,9 +50,7 @@ class Chooser:
         objection = next(filter(None, (item.objection(wheel) for item in wanted)), "")
         objection = objection or self.python.objection(wheel.tags)
         # Some accelerators' plugins go with a framework's CPU build, so one that is asked for by its mark is allowed.
-        asked_for = any(
-            mark in item.text.lower().replace(wheel.project, "") for item in wanted for mark in marks(wheel)
-        )
+        asked_for = any(f"+{mark}" in item.text.lower() for item in wanted for mark in marks(wheel))
         return objection or ("" if asked_for and needs_no_sdk(wheel) else self.sdk.objection(wheel))
 
     def _rank(self, wheel: Wheel, wanted: list[Wanted]) -> tuple[Any, ...]:
@@ -70,10 +68,10 @@ class Chooser:
     def _nothing_fits(self, objections: Mapping[Wheel, str]) -> Failure:
         project = next(iter(objections)).project
         # The near misses come last, next to the remedy, where a long list is not cut.
-        ordered = sorted(objections, key=lambda wheel: not self.python.objection(wheel.tags))
+        ordered = sorted(objections, key=lambda wheel: (not self.python.objection(wheel.tags), needs_no_sdk(wheel)))
         remedy = "use a Python and an SDK that one of these was built for, or publish a wheel for this job's."
-        if any(marks(wheel) and needs_no_sdk(wheel) and not self.python.objection(wheel.tags) for wheel in ordered):
-            remedy += f" If the CPU build is meant, name it: {project.replace('-', '_')}-*+cpu*.whl."
+        if marks(nearest := ordered[-1]) and needs_no_sdk(nearest):
+            remedy += f" If the CPU build is meant, name it: {_glob_for(nearest)}."
         return Failure(
             "no-wheel-fits",
             f"No wheel of {project} fits {self.python.interpreter} on {self.python.platform} and {self.sdk}",
@@ -103,6 +101,9 @@ def _several_builds(leaders: list[Wheel]) -> Failure:
         "several-builds",
         f"Several builds of {leaders[0].project} fit equally well, and they differ in something other than the SDK",
         [wheel.source for wheel in leaders],
-        remedy=f"name one with a glob, such as {leaders[-1].file_name.partition('-')[0]}-*+"
-        f"{leaders[-1].file_name.split('-')[1].partition('+')[2]}-*.whl.",
+        remedy=f"name one with a glob, such as {_glob_for(leaders[-1])}.",
     )
+
+
+def _glob_for(wheel: Wheel) -> str:
+    return f"{wheel.file_name.partition('-')[0]}-*+{wheel.local_version}-*.whl"

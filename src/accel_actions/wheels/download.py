@@ -24,7 +24,7 @@ _BLOCK = 2**18
 
 
 def download(files: Mapping[Asset, Path], client: Client, reporter: Reporter) -> None:
-    """Fills each file, which must exist, with exactly its asset's number of bytes."""
+    """Fills each file with exactly its asset's number of bytes."""
     workers = Workers(CONNECTIONS)
     transfers = [_Transfer(asset, file, client, workers, reporter) for asset, file in files.items()]
     total, started = sum(asset.size for asset in files), time.monotonic()
@@ -32,13 +32,13 @@ def download(files: Mapping[Asset, Path], client: Client, reporter: Reporter) ->
     def show_progress() -> None:
         done = sum(piece.position - piece.start for transfer in transfers for piece in transfer.pieces)
         rate = done / max(time.monotonic() - started, 0.001)
-        reporter.progress(f"Downloaded {megabytes(done)} of {megabytes(total)} at {megabytes(rate)}/s")
+        reporter.progress(f"Downloaded {size_text(done)} of {size_text(total)} at {size_text(rate)}/s")
 
     workers.finish(show_progress)
 
 
-def megabytes(size: float) -> str:
-    return f"{size / 1e6:,.1f} MB"
+def size_text(size: float) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
 
 
 def damaged(asset: Asset, *evidence: str) -> Failure:
@@ -68,6 +68,7 @@ class _Transfer:
         self._count = max(1, min(CONNECTIONS, asset.size // SMALLEST_RANGE))
         self._is_divided = False
         self.pieces: list[_Piece] = []
+        file.touch()
         self._start(0)
 
     def _start(self, index: int, shortcut: str = "") -> None:

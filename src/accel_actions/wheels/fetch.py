@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +16,11 @@ from accel_actions.system.cache import Cache
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.wheels.choose import Chooser
 from accel_actions.wheels.client import Client
-from accel_actions.wheels.download import damaged, download, megabytes
+from accel_actions.wheels.download import damaged, download, size_text
 from accel_actions.wheels.releases import Asset, Releases
 from accel_actions.wheels.request import Request
 from accel_actions.wheels.sdk import JobSdk
-from accel_actions.wheels.store import Entry, copy_and_hash, copy_intact
+from accel_actions.wheels.store import Entry, copy_and_hash, copy_intact, partial_file
 from accel_actions.wheels.tags import tags_of
 from accel_actions.wheels.wanted import Wanted
 from accel_actions.wheels.wheel import Wheel, check_contents, read_asset_name
@@ -62,10 +61,10 @@ def fetch(request: Request, job: Job, python: Interpreter, reporter: Reporter) -
         request.pins.check(wheel, asset.sha256)
     cache = Cache(request.cache_dir)
     _make(folder)
-    with tempfile.TemporaryDirectory(prefix=".fetching-", dir=folder) as staging:
+    with ExitStack() as stack:
         items = [
-            _Item(wheel, asset, Entry(cache, asset), Path(staging, f"{number}.part"))
-            for number, (wheel, asset) in enumerate(chosen.items())
+            _Item(wheel, asset, Entry(cache, asset), stack.enter_context(partial_file(folder)))
+            for wheel, asset in chosen.items()
         ]
         cache.prune()
         _download([item for item in items if not _take_from_cache(item, reporter)], client, reporter)
@@ -89,6 +88,8 @@ def _make(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
         raise BadInput("path", f"{folder} cannot be made a folder", "a writable folder", [str(error)]) from None
+    if not os.access(folder, os.W_OK):
+        raise BadInput("path", f"{folder} cannot be written to", "a writable folder")
 
 
 def _choose(request: Request, tag: str, assets: list[Asset], chooser: Chooser) -> dict[Wheel, Asset]:
@@ -123,9 +124,9 @@ def _take_from_cache(item: _Item, reporter: Reporter) -> bool:
 def _download(items: list[_Item], client: Client, reporter: Reporter) -> None:
     if not items:
         return
-    reporter.info(f"Downloading {megabytes(sum(item.asset.size for item in items))}")
+    reporter.info(f"Downloading {size_text(sum(item.asset.size for item in items))}")
     with ExitStack() as stack:
-        files = {item.asset: stack.enter_context(item.entry.new_download()) for item in items}
+        files = {item.asset: stack.enter_context(partial_file(item.entry.folder)) for item in items}
         download(files, client, reporter)
         for item in items:
             item.sha256 = copy_and_hash(files[item.asset], item.staged)
@@ -151,6 +152,6 @@ def _table(request: Request, tag: str, items: list[_Item]) -> Table:
         checks = {"GitHub's digest": bool(item.asset.sha256), request.input("sha256"): bool(request.pins)}
         verified = " and ".join(name for name, done in checks.items() if done) or "not verified: no digest"
         origin = "cache" if item.from_cache else "download"
-        return [item.wheel.file_name, megabytes(item.asset.size), origin, verified]
+        return [item.wheel.file_name, size_text(item.asset.size), origin, verified]
 
     return Table(f"Wheels from {request.source} {tag}", ["File", "Size", "From", "Verified by"], list(map(row, items)))

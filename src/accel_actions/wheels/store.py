@@ -22,26 +22,28 @@ class Entry:
 
     def __init__(self, cache: Cache, asset: Asset) -> None:
         self._asset = asset
-        self._folder = cache.partition("wheels", asset.sha256 or (asset.url, asset.updated, asset.size))
+        self.folder = cache.partition("wheels", asset.sha256 or (asset.url, asset.updated, asset.size))
 
     def stored(self) -> Path | None:
-        return next(self._folder.glob(f"{self._asset.sha256 or '*'}.whl"), None)
+        return next(self.folder.glob(f"{self._asset.sha256 or '*'}.whl"), None)
 
     def keep(self, download: Path, sha256: str) -> None:
-        download.replace(self._folder / f"{sha256}.whl")
-        for file in self._folder.glob("*.part"):  # what a killed job left
+        download.replace(self.folder / f"{sha256}.whl")
+        for file in self.folder.glob("*.part"):  # what a killed job left
             with suppress(OSError):
                 if time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
                     file.unlink()
 
-    @contextmanager
-    def new_download(self) -> Iterator[Path]:
-        file = self._folder / f"{os.urandom(8).hex()}.part"
-        try:
-            file.touch()
-            yield file
-        finally:
-            file.unlink(missing_ok=True)
+
+@contextmanager
+def partial_file(folder: Path) -> Iterator[Path]:
+    """A hidden name for a file that is not whole yet. The file is removed unless it has been renamed."""
+    file = folder / f".{os.urandom(8).hex()}.part"
+    try:
+        yield file
+    finally:
+        with suppress(OSError):
+            file.unlink()
 
 
 def copy_intact(stored: Path, target: Path) -> bool:

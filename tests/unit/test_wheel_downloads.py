@@ -1,0 +1,197 @@
+import os
+import random
+import time
+
+import pytest
+
+from accel_actions.wheels import client
+from tests.support.fetching import NAME, Fetching
+from tests.support.github import answer, hang_up, sending, sha256
+
+LARGE = 200_000
+WRONG = "0" * 64
+
+
+@pytest.fixture
+def fetching(tmp_path, monkeypatch):
+    fetching = Fetching(tmp_path, monkeypatch)
+    with fetching.server():
+        yield fetching
+
+
+@pytest.fixture
+def github(fetching):
+    return fetching.github
+
+
+def ranges(github):
+    return [request.headers.get("Range") for request in github.requests_to("storage")]
+
+
+def test_a_large_file_comes_in_ranges_for_one_call_to_the_api(fetching, github):
+    fetching.gets(fetching.publish(LARGE))
+    assert len(set(ranges(github))) == 8
+    assert len(github.requests_to("asset")) == 1
+
+
+def test_a_server_without_ranges_gives_one_stream(fetching, github):
+    github.ranges = False
+    fetching.gets(fetching.publish(LARGE))
+    assert len(ranges(github)) == 1
+
+
+def test_the_api_may_serve_the_file_itself(fetching, github):
+    github.redirects = False
+    fetching.gets(fetching.publish(LARGE))
+
+
+@pytest.mark.parametrize("announce", [True, False])
+def test_a_cut_transfer_resumes_by_way_of_the_api(fetching, github, announce):
+    asset = fetching.publish(1000)
+    github.faults["storage"] = [sending(cut_after=100, announce=announce)] * 7
+    fetching.gets(asset)
+    assert ranges(github) == [None, *(f"bytes={100 * n}-{asset.fields['size'] - 1}" for n in range(1, 8))]
+    assert len(github.requests_to("asset")) == 8
+
+
+def test_a_transfer_that_never_gets_further_fails_and_leaves_nothing(fetching, github):
+    fetching.publish(1000)
+    github.ranges = False
+    github.faults["storage"] = [sending(cut_after=400)] * 20
+    fetching.fails("download-failed")
+    assert not list(fetching.cache.rglob("*.whl"))
+
+
+def test_a_silent_server_times_out(fetching, github, monkeypatch):
+    monkeypatch.setattr(client, "TIMEOUT", (10, 0.5))
+    asset = fetching.publish(1000)
+    github.faults["storage"] = [sending(stall_after=400)]
+    fetching.gets(asset)
+    assert "timed out" in fetching.log
+
+
+def test_a_wrong_range_is_not_used(fetching, github):
+    asset = fetching.publish(LARGE)
+    github.faults["storage"] = [answer(206, b"wrong", Content_Range=f"bytes 5-9/{asset.fields['size']}")]
+    fetching.gets(asset)
+    assert ranges(github)[1:] == [None]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_mix_of_passing_faults_gives_the_right_bytes(fetching, github, seed):
+    generator = random.Random(seed)
+    asset = fetching.publish(generator.randrange(LARGE), digest=None)
+    cuts = [sending(cut_after=generator.randrange(30_000), ranges=generator.random() < 0.7) for _ in range(4)]
+    others = [answer(618), answer(403), answer(404), answer(416), answer(500), hang_up, sending(ranges=False)]
+    github.faults["storage"] = generator.sample([*generator.sample(cuts + others, 4), None, None, None], 7)
+    fetching.gets(asset)
+
+
+def test_an_asset_that_vanishes_is_explained(fetching, github):
+    fetching.publish()
+    github.faults["asset"] = [answer(404)]
+    assert "deleted or replaced" in fetching.fails("wheel-not-found")
+
+
+@pytest.mark.parametrize("announce", [True, False])
+@pytest.mark.parametrize("size", [100, LARGE])
+def test_a_file_longer_than_its_asset_fails(fetching, github, announce, size):
+    fetching.publish(size, digest=None).fields["size"] -= 1
+    github.faults["storage"] = [sending(announce=announce, ranges=announce)]
+    fetching.fails("download-damaged")
+
+
+def test_one_wrong_digest_keeps_every_wheel_from_its_final_name(fetching, github):
+    fetching.publish()
+    github.upload(github.latest, fetching.wheel("q-1-py3-none-any.whl"), digest=f"sha256:{WRONG}")
+    fetching.path.mkdir()
+    (fetching.path / NAME).write_text("earlier")
+    assert WRONG in fetching.fails("download-damaged", wheels="p q")
+    assert (fetching.path / NAME).read_text() == "earlier"
+
+
+@pytest.mark.parametrize("absent", [True, False])
+def test_no_digest_is_said_unless_a_hash_is_pinned(fetching, absent):
+    asset = fetching.publish(digest=None)
+    if absent:
+        del asset.fields["digest"]
+    assert fetching.gets(asset, sha256=[sha256(asset.file)]).table.rows[0][-1] == "sha256"
+    assert "not verified" not in fetching.log
+    assert "not verified" in fetching.gets(asset).table.rows[0][-1]
+    assert "not verified" in fetching.log and f"{sha256(asset.file)}  {NAME}" in fetching.log
+
+
+@pytest.mark.parametrize("line", ["{}  " + NAME, "{} *dist/" + NAME, "sha256:{} # why", "{}  " + NAME + " # why"])
+def test_pins_are_read_as_people_paste_them(fetching, line):
+    asset = fetching.publish()
+    fetching.gets(asset, sha256=["# pins", f"{WRONG}  other.whl", line.format(sha256(asset.file).upper())])
+
+
+@pytest.mark.parametrize("fields", [{}, {"digest": None}])
+def test_a_pin_holds_cold_and_warm(fetching, fields):
+    asset = fetching.publish(**fields)
+    for _ in range(2):
+        fetching.fails("hash-mismatch", sha256=[f"{WRONG}  {NAME}"])
+        fetching.fails("hash-missing", sha256=[f"{sha256(asset.file)}  other.whl"])
+        fetching.gets(asset)
+
+
+def test_a_plus_that_was_lost_in_the_upload_is_put_back(fetching, github):
+    whole = fetching.wheel("p-1.0+cu12-py3-none-any.whl")
+    asset = github.upload(github.release("v1"), whole, name="p-1.0.cu12-py3-none-any.whl")
+    fetching.fails("no-wheel-fits", sdk_tag="cu130")
+    assert fetching.gets(asset, wheels="p-1.0+cu12-*", sdk_tag="cu128").files[0].name == whole.name
+    assert "lost its +" in fetching.log
+
+
+@pytest.mark.parametrize("name", [NAME, "p-1.0.cu11-py3-none-any.whl", "q-1.0+cu12-py3-none-any.whl"])
+def test_a_name_that_the_metadata_contradicts_fails(fetching, github, name):
+    github.upload(github.release("v1"), fetching.wheel("p-1.0+cu12-py3-none-any.whl"), name=name)
+    assert "p 1.0+cu12" in fetching.fails("wheel-misnamed", wheels="*")
+
+
+def test_a_mark_may_be_in_the_name_only(fetching, github):
+    fetching.gets(github.upload(github.release("v1"), fetching.wheel(), name="p-1.0+cu12-py3-none-any.whl"))
+
+
+def test_neither_an_assets_name_nor_a_link_writes_outside_the_folder(fetching, github):
+    for name in (f"../{NAME}", f"{fetching.folder}/{NAME}", "p-1.0-py3-none-any./../../x.whl"):
+        fetching.publish(name=name)
+        fetching.fails("wheel-not-found", wheels="*")
+    outside = fetching.folder / "outside"
+    outside.write_text("kept")
+    fetching.path.mkdir()
+    (fetching.path / NAME).symlink_to(outside)
+    fetching.gets(fetching.publish())
+    assert outside.read_text() == "kept"
+
+
+def test_a_path_that_is_a_file_is_bad_input(fetching):
+    assert "Input path" in fetching.fails("bad-input", path=str(fetching.publish().file))
+
+
+@pytest.mark.parametrize("fields", [{}, {"digest": None}])
+def test_the_cache_survives_edits_and_notices_damage_and_replacement(fetching, github, fields):
+    asset = fetching.publish(**fields)
+    assert not fetching.gets(asset).cache_hit
+    (fetching.path / NAME).write_text("edited in place")
+    assert fetching.gets(asset).cache_hit
+    assert len(github.requests_to("asset")) == 1
+
+    (entry,) = fetching.cache.rglob("*.whl")
+    entry.write_bytes(bytes(asset.fields["size"]))
+    assert not fetching.gets(asset).cache_hit
+    assert "was damaged" in fetching.log
+    assert fetching.gets(asset).cache_hit
+
+    replaced = github.upload(github.latest, fetching.wheel(code="new = 1"), **fields)
+    assert not fetching.gets(replaced).cache_hit
+
+
+def test_a_wheel_that_is_no_longer_fetched_leaves_the_cache(fetching, github):
+    fetching.gets(fetching.publish())
+    for file in fetching.cache.rglob("tenants/*"):
+        os.utime(file, (0, time.time() - 15 * 24 * 3600))
+    newer = fetching.publish(100)
+    fetching.gets(newer)
+    assert [file.stem for file in fetching.cache.rglob("*.whl")] == [sha256(newer.file)]
