@@ -63,7 +63,7 @@ def unthrottled(scene, title, wheels, asset, runs):
         "start-up: fetch-wheels of a tiny wheel": lambda: scene.fetch("jax"),
         "curl and sha256sum": lambda: scene.curl(asset, f"sha256sum {scene.out}/file"),
     }
-    cold, _, start, curl = race(title, contenders, runs=runs, warm_up=int(runs > 1), before=scene.reset).values()
+    cold, _, start, curl = race(title, contenders, runs=runs, before=scene.reset).values()
     print(f"  less start-up, {(cold - start) / curl:.2f} x the time of curl and sha256sum (target 1.25 at most)")
 
 
@@ -100,5 +100,5 @@ def main():
         many_assets(scene)
         github.release("large")
         scene.publish("jax-0.3.16+ipu-py3-none-any.whl")
-        unthrottled(scene, "1.9 GB, no throttle", "large", scene.publish("large-1-py3-none-any.whl", 1900 * MB), runs=1)
+        unthrottled(scene, "1.9 GB, no throttle", "large", scene.publish("large-1-py3-none-any.whl", 1900 * MB), runs=3)
         peak_memory(scene, "large")

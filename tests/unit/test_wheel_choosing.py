@@ -6,6 +6,7 @@ import pytest
 from accel_actions.accelerators import ACCELERATORS
 from accel_actions.errors import BadInput, Failure
 from accel_actions.job import Job
+from accel_actions.reporting import Reporter
 from accel_actions.wheels import local
 from accel_actions.wheels.choose import Chooser
 from accel_actions.wheels.sdk import JobSdk
@@ -21,7 +22,7 @@ def builds(*marks, version="1.0"):
 
 def chooser(tag="", python=PY38, prerelease=False, **notes):
     job = Job({f"ACCEL_ACTIONS_{name.upper()}": value for name, value in notes.items()})
-    return Chooser(python, JobSdk(job, tag), prerelease)
+    return Chooser(python, JobSdk(job, tag), Reporter(), prerelease)
 
 
 def choose(names, wanted="p", using=None):
@@ -81,10 +82,9 @@ def test_an_unknown_sdk_with_different_builds_asks_for_the_tag(monkeypatch, note
     assert "sdk-tag" in failure("sdk-unknown", EVERY_VENDOR, using=chooser(**notes))
 
 
-def test_an_unknown_sdk_takes_the_only_build_and_says_so():
-    using = chooser()
-    assert choose(EVERY_VENDOR, "*+cu121*", using) == builds("cu121")
-    assert "SDK is unknown" in using.warnings[0]
+def test_an_unknown_sdk_takes_the_only_build_and_says_so(capsys):
+    assert choose(EVERY_VENDOR, "*+cu121*") == builds("cu121")
+    assert "SDK is unknown" in capsys.readouterr().err
     failure("sdk-unknown", builds("", "cu121"))
 
 
@@ -95,12 +95,11 @@ def test_a_glob_does_not_override_the_sdk_except_to_ask_for_the_cpu_build():
         assert choose(EVERY_VENDOR, wanted, chooser("maca3.0.0")) == builds("cpu")
 
 
-def test_a_wheel_with_no_mark_fits_all_but_loses_to_a_build_for_the_sdk():
+def test_a_wheel_with_no_mark_fits_all_but_loses_to_a_build_for_the_sdk(capsys):
     names = [*builds("", version="2.0"), *builds("cu128")]
     assert choose(names, using=chooser("cu128")) == builds("cu128")
-    using = chooser("cu130")
-    assert choose(names, using=using) == builds("", version="2.0")
-    assert "may be a CPU build" in using.warnings[0]
+    assert choose(names, using=chooser("cu130")) == builds("", version="2.0")
+    assert "may be a CPU build" in capsys.readouterr().err
     assert choose(builds("g1a2b3c"), using=chooser("xpu")) == builds("g1a2b3c")
 
 
@@ -227,6 +226,8 @@ def test_local_patterns_give_one_file_a_project(tmp_path, choose_local):
     newer = write(tmp_path / "other/q-2-py3-none-any.whl")
     assert choose_local("dist/*", "dist/p*.whl") == {"dist/*": [files[0], files[3]], "dist/p*.whl": [files[0]]}
     assert choose_local("dist/q*.whl", "other/*.whl") == {"dist/q*.whl": [newer], "other/*.whl": [newer]}
+    in_brackets = write(tmp_path / "build [1]/q-3-py3-none-any.whl")
+    assert choose_local(str(in_brackets)) == {str(in_brackets): [in_brackets]}
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from accel_actions.wheels import client
+from accel_actions.wheels import client, download
 from tests.support.fetching import NAME, Fetching
 from tests.support.github import answer, hang_up, sending, sha256
 
@@ -68,6 +68,13 @@ def test_a_silent_server_times_out(fetching, github, monkeypatch):
     github.faults["storage"] = [sending(stall_after=400)]
     fetching.gets(asset)
     assert "timed out" in fetching.log
+
+
+def test_a_download_that_gets_nowhere_ends_whatever_its_sockets_do(fetching, github, monkeypatch):
+    monkeypatch.setattr(download, "STALLED_SECONDS", 0.2)
+    fetching.publish(1000)
+    github.faults["storage"] = [sending(stall_after=1)]
+    fetching.fails("timeout")
 
 
 def test_a_wrong_range_is_not_used(fetching, github):

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Mapping, Sequence
 
 from packaging.version import Version
 
 from accel_actions.errors import Failure
+from accel_actions.reporting import Reporter
 from accel_actions.wheels.sdk import JobSdk, marks, needs_no_sdk
 from accel_actions.wheels.tags import PythonTags
 from accel_actions.wheels.wanted import Wanted
 from accel_actions.wheels.wheel import Wheel
 
 
-@dataclass
+@dataclass(frozen=True)
 class Chooser:
     python: PythonTags
     sdk: JobSdk
+    reporter: Reporter
     prerelease: bool = False
-    warnings: list[str] = field(default_factory=list)
 
     def choose(self, matches: Mapping[Wanted, Sequence[Wheel]]) -> dict[str, Wheel]:
         """By project. `matches` holds the wheels that each item names."""
@@ -61,9 +62,9 @@ class Chooser:
 
     def _warn_of_doubts(self, best: Wheel, candidates: list[Wheel]) -> None:
         if not self.sdk.can_judge(best):
-            self.warnings.append(f"{best.source} is the only build, but the job's SDK is unknown, so it may not fit.")
+            self.reporter.warning(f"{best.source} is the only build, but the job's SDK is unknown, so it may not fit.")
         elif not marks(best) and not all(map(needs_no_sdk, candidates)) and self.sdk.vendor and self.sdk.vendor.has_sdk:
-            self.warnings.append(f"No build of {best.project} for {self.sdk} fits; {best.source} may be a CPU build.")
+            self.reporter.warning(f"No build of {best.project} for {self.sdk} fits; {best.source} may be a CPU build.")
 
     def _nothing_fits(self, objections: Mapping[Wheel, str]) -> Failure:
         project = next(iter(objections)).project

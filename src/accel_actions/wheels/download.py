@@ -13,6 +13,7 @@ from requests import Response
 
 from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
+from accel_actions.system.process import TimedOut
 from accel_actions.wheels.client import Client, NotFound
 from accel_actions.wheels.releases import Asset
 from accel_actions.wheels.retry import CutShort, TryAgain, retrying
@@ -20,6 +21,7 @@ from accel_actions.wheels.workers import Workers
 
 CONNECTIONS = 8
 SMALLEST_RANGE = 4 * 2**20
+STALLED_SECONDS = 600  # longer than all of one piece's retries
 _BLOCK = 2**18
 
 
@@ -27,14 +29,7 @@ def download(files: Mapping[Asset, Path], client: Client, reporter: Reporter) ->
     """Fills each file with exactly its asset's number of bytes."""
     workers = Workers(CONNECTIONS)
     transfers = [_Transfer(asset, file, client, workers, reporter) for asset, file in files.items()]
-    total, started = sum(asset.size for asset in files), time.monotonic()
-
-    def show_progress() -> None:
-        done = sum(piece.position - piece.start for transfer in transfers for piece in transfer.pieces)
-        rate = done / max(time.monotonic() - started, 0.001)
-        reporter.progress(f"Downloaded {size_text(done)} of {size_text(total)} at {size_text(rate)}/s")
-
-    workers.finish(show_progress)
+    workers.finish(_Progress(transfers, sum(asset.size for asset in files), reporter).look)
 
 
 def size_text(size: float) -> str:
@@ -141,3 +136,22 @@ class _Transfer:
                 offset += len(data)
         if offset == self._asset.size and response.raw.read(1):
             raise damaged(self._asset, f"It should have {self._asset.size} bytes, and the server sent more.")
+
+
+class _Progress:
+    def __init__(self, transfers: list[_Transfer], total: int, reporter: Reporter) -> None:
+        self._transfers = transfers
+        self._total = total
+        self._reporter = reporter
+        self._done = 0
+        self._started = self._advanced = time.monotonic()
+
+    def look(self) -> None:
+        now = time.monotonic()
+        done = sum(piece.position - piece.start for transfer in self._transfers for piece in transfer.pieces)
+        if done > self._done:
+            self._done, self._advanced = done, now
+        elif now - self._advanced > STALLED_SECONDS:  # a trickle never trips the socket's time-out
+            raise TimedOut("The download")
+        rate = done / max(now - self._started, 0.001)
+        self._reporter.progress(f"Downloaded {size_text(done)} of {size_text(self._total)} at {size_text(rate)}/s")

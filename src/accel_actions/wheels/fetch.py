@@ -50,13 +50,11 @@ class _Item:
 def fetch(request: Request, job: Job, python: Interpreter, reporter: Reporter) -> Fetched:
     sdk = JobSdk(job, request.sdk_tag)
     folder = _destination(request.path)
-    chooser = Chooser(tags_of(python, job), sdk, request.prerelease)
+    chooser = Chooser(tags_of(python, job), sdk, reporter, request.prerelease)
     client = Client(request.api_url, request.token, request.input("token"))
     tag, assets = Releases(client, request, reporter).find()
     reporter.info(f"Release {tag} of {request.source}, for {chooser.python.interpreter} and {sdk}")
     chosen = _choose(request, tag, assets, chooser)
-    for warning in chooser.warnings:
-        reporter.warning(warning)
     for wheel, asset in chosen.items():
         request.pins.check(wheel, asset.sha256)
     cache = Cache(request.cache_dir)
