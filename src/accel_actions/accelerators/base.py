@@ -47,6 +47,7 @@ class Device:
     computed: bool = False  # a kernel ran on it at driver level
     holders: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
+    name_is_known: bool = True  # if not, a framework may supply it
 
 
 @dataclass
@@ -59,6 +60,7 @@ class Inventory:
     notes: list[str] = field(default_factory=list)  # evidence for a count that is too low, such as a mask
     warnings: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # added to the `report` output
+    doubt: Failure | None = None  # stands unless a framework computes on the device after all
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class Target:
     variables: Mapping[str, str] = field(default_factory=dict)
     must_be_default: bool = True  # work that nobody places must land on it too
     sees_every_device: bool = True
+    keras_uses_it: bool = True  # false where Keras needs a distribution strategy to reach the device
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,7 @@ class Accelerator(Protocol):
     has_sdk: bool = True
     can_simulate: bool = False
     exclusive: bool = False  # one process owns it, so a framework may not even be imported beside another
+    listing_is_final: bool = True  # if not, a framework that computes has the last word on how many there are
 
     def presence(self, job: Job) -> Presence:
         """For `auto`. It looks at hardware only, quickly, and loads no vendor library."""
@@ -120,7 +124,7 @@ class Accelerator(Protocol):
         return
 
     def inventory(self, job: Job, deadline: Deadline) -> Inventory:
-        """At least one device, or a Failure that says why not. `device-busy` is tried again."""
+        """At least one device, a doubt, or a Failure that says why not. `device-busy` is tried again."""
 
     def target(self, framework: str, job: Job, python: Interpreter) -> Target | None:
         """None when the framework has no way to use this accelerator."""

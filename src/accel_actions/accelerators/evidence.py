@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import Any, Sequence
 
 from accel_actions import probes
-from accel_actions.accelerators.base import Accelerator, FrameworkRun
+from accel_actions.accelerators.base import Accelerator, FrameworkRun, Inventory
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.own_python import module_command
-from accel_actions.system.process import Deadline, run
+from accel_actions.system.process import Deadline, Finished, TimedOut, run
+
+LISTING_SECONDS = 30  # for a listing that a framework can stand in for, so that a stuck one leaves it time
 
 
 def run_driver_probe(module: str, what: str, job: Job, deadline: Deadline, *arguments: str) -> dict[str, Any]:
@@ -29,6 +32,18 @@ def run_driver_probe(module: str, what: str, job: Job, deadline: Deadline, *argu
     return probes.findings_in(finished.stdout)
 
 
+def run_tool(command: Sequence[str], job: Job, deadline: Deadline) -> Finished:
+    """A vendor's tool that cannot start, or hangs, ends like one that failed."""
+    try:
+        return run(command, deadline.within(LISTING_SECONDS), job.variables)
+    except TimedOut as failure:
+        if not deadline.remaining:
+            raise
+        return Finished(124, "", failure.problem)
+    except OSError as error:
+        return Finished(126, "", str(error))
+
+
 def variables_set(job: Job, *names: str) -> list[str]:
     return [f"{name}={job.variables[name]!r}" for name in names if name in job.variables]
 
@@ -43,6 +58,28 @@ def not_in_container(noun: str, options: str, *evidence: str) -> Failure:
     return Failure(
         "device-not-exposed", f"The host has the {noun}, but this container does not", evidence, remedy=remedy
     )
+
+
+def without_node(noun: str, cards: Sequence[host.PciDevice], node: str, options: str) -> Inventory:
+    """For a machine that lacks the device node. It raises when nothing at all suggests a device."""
+    missing = f"There is no {node}."
+    if not cards:
+        failure = no_device(noun, "None is on the PCI bus.", missing)
+        if not host.path("/dev/dxg").exists():  # WSL hides the bus, and has this one node for every vendor
+            raise failure
+        return Inventory([], doubt=failure)
+    seen = "On the PCI bus: " + ", ".join(f"{card.address} (driver: {card.link('driver') or 'none'})" for card in cards)
+    if not any(card.link("driver") for card in cards):
+        remedy = "install the kernel driver, or rebuild it for the running kernel, and reboot."
+        problem = f"No kernel driver has taken the {noun}"
+        failure = Failure("driver-missing", problem, [seen, missing], fix_in="runner", remedy=remedy)
+    elif host.in_container():
+        failure = not_in_container(noun, options, seen, missing)
+    else:
+        remedy = "check that the right driver has it, and look in the kernel log for why it did not start."
+        problem = f"The {noun} has no device node"
+        failure = Failure("device-not-exposed", problem, [seen, missing], fix_in="runner", remedy=remedy)
+    return Inventory([], doubt=failure)
 
 
 def forbidden_node(nodes: Sequence[Path]) -> Failure | None:
@@ -87,7 +124,7 @@ def built_for(run: FrameworkRun) -> str | None:
     if not facts or run.target.probe not in ("torch", "tensorflow", "paddle"):
         return None
     signs = {
-        "maca": "metax" in facts["version"],
+        "maca": re.search(r"metax|maca|\bMX[CN]\d", f"{facts['version']} {facts.get('names')}", re.IGNORECASE),
         "rocm": facts.get("hip") or facts.get("is_rocm_build"),
         "cuda": facts.get("cuda") or facts.get("is_cuda_build"),
         "xpu": facts.get("xpu"),
@@ -102,6 +139,18 @@ def wrong_build(vendor: Accelerator, run: FrameworkRun, reason: str) -> Failure:
         [f"{run.title} in {run.python.prefix} {reason}."],
         remedy=f"install {run.target.install}.",
     )
+
+
+def check_plugin(vendor: Accelerator, run: FrameworkRun, pattern: str, plugin: str) -> Failure | None:
+    """Blames a failed run on a plugin, if no installed `name==version` matches the pattern."""
+    installed = (f"{name}=={version}" for name, version in run.python.distributions.items())
+    if run.passed or not run.facts or any(re.search(pattern, entry) for entry in installed):
+        return None
+    return wrong_build(vendor, run, f"has no {plugin}, so it would run on the CPU")
+
+
+def line_with(pattern: str, output: str) -> str:
+    return next((line.strip()[:500] for line in output.splitlines() if re.search(pattern, line)), "")
 
 
 def check_build(vendor: Accelerator, run: FrameworkRun) -> Failure | None:

@@ -9,6 +9,7 @@ import importlib
 import json
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 
@@ -33,7 +34,10 @@ def main() -> None:
             probes.send(keras=keras.load(target))
         sys.stdin.read()
         computations = list(framework.compute(target))
-        if target["through_keras"] and computations:
+        if hasattr(framework, "describe"):
+            with suppress(Exception):  # the computation is the check; this only adds to the report
+                probes.send(described=framework.describe(target))
+        if target["through_keras"] and target["keras_uses_it"] and computations:
             computations += keras.compute_with(framework, target)
     except BaseException as error:
         probes.finish(error=f"{type(error).__name__}: {error}")

@@ -7,7 +7,7 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Sequence
 
 from accel_actions import frameworks, probes
 from accel_actions.accelerators import evidence
@@ -37,6 +37,7 @@ class Proof:
     version: str
     devices: list[str]
     sees_every_device: bool
+    names: Sequence[str] = ()  # of the devices, if the framework gives them
 
 
 class FrameworkCheck:
@@ -64,7 +65,8 @@ class FrameworkCheck:
         logged = Finished(finished.returncode, probes.without_findings(finished.stdout), finished.stderr)
         fault = found.get("error") or self._fault(found, logged)
         output = f"{logged.stdout}\n{logged.stderr}\n{fault}"
-        run = FrameworkRun(self._backend, target, python, found.get("facts", {}), output, passed=not fault)
+        facts = {**found.get("facts", {}), **found.get("described", {})}
+        run = FrameworkRun(self._backend, target, python, facts, output, passed=not fault)
         failure = (self._steered_away(run) if fault else None) or self._vendor.explain(run, self._job, inventory)
         if failure:
             raise failure
@@ -73,7 +75,7 @@ class FrameworkCheck:
         version = found.get("keras", run.facts)["version"]
         devices = [asked for asked, _, _ in found["computations"] if asked]
         name = f"keras on {self._backend}" if self.name == "keras" else self.name
-        return Proof(name, version, devices, target.sees_every_device)
+        return Proof(name, version, devices, target.sees_every_device, facts.get("names", ()))
 
     def _plan(self) -> tuple[Interpreter, Target]:
         python = self._python
@@ -105,6 +107,7 @@ class FrameworkCheck:
             "device": target.device,
             "must_be_default": target.must_be_default,
             "through_keras": self.name == "keras",
+            "keras_uses_it": target.keras_uses_it,
         }
         command = [python.executable, str(Path(probes.__file__).with_name("framework.py")), json.dumps(request)]
         variables = {**self._job.variables, **_PROBE_VARIABLES, **target.variables}

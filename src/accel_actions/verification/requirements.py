@@ -47,7 +47,13 @@ class Requirements:
         for device in inventory.devices:
             self._check_name(device, noun)
         self.check_count(len(inventory.devices), "The driver", inventory, noun)
+        self.check_known(inventory, noun)
+
+    def check_known(self, inventory: Inventory, noun: str) -> None:
+        """All but what a framework may yet correct: the count, and the names that are unknown."""
         for device in inventory.devices:
+            if device.name_is_known:
+                self._check_name(device, noun)
             self._check_memory(device, inventory, noun)
 
     def check_count(self, count: int, witness: str, inventory: Inventory, noun: str) -> None:

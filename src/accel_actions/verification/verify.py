@@ -16,6 +16,7 @@ from accel_actions.results import Result
 from accel_actions.system.interpreter import job_python
 from accel_actions.system.orphans import ending_all_descendants
 from accel_actions.system.process import Deadline, TimedOut
+from accel_actions.verification import second_opinion
 from accel_actions.verification.findings import Findings
 from accel_actions.verification.framework_check import FrameworkCheck, Proof
 from accel_actions.verification.requirements import Requirements
@@ -43,7 +44,7 @@ def verify(vendor: Accelerator, job: Job, plan: Plan, reporter: Reporter) -> Res
             failure.evidence.insert(0, f"The whole check may take {plan.timeout:g} s; the timeout input raises that.")
         failure.result = findings.result(failure)
         raise
-    for warning in findings.inventory.warnings:
+    for warning in dict.fromkeys(findings.inventory.warnings):
         reporter.warning(warning)
     outcome = "It computed." if findings.computed else "It was only listed: no framework was there to compute with."
     reporter.info(f"{findings.devices_in_brief()}. {outcome}")
@@ -68,15 +69,22 @@ class _Verification:
         if not self._vendor.exclusive:
             for check in checks:
                 check.start_importing()
-        inventory = self._when_free(self._check_devices)
+        provisional = bool(checks) and not self._vendor.listing_is_final
+        inventory = self._when_free(lambda: self._check_devices(provisional))
         for check in checks:
             self.findings.proofs.append(self._check_framework(check, inventory, was_named=check.name in named))
+        if provisional:
+            self.findings.checking = "requirements"
+            self._plan.requirements.check(inventory, self._vendor.noun)
 
-    def _check_devices(self) -> Inventory:
+    def _check_devices(self, provisional: bool) -> Inventory:
         self.findings.checking = "driver"
         inventory = self.findings.inventory = self._vendor.inventory(self._job, self._deadline)
+        if inventory.doubt and not provisional:
+            raise inventory.doubt
         self.findings.checking = "requirements"
-        self._plan.requirements.check(inventory, self._vendor.noun)
+        requirements = self._plan.requirements
+        (requirements.check_known if provisional else requirements.check)(inventory, self._vendor.noun)
         return inventory
 
     def _check_framework(self, check: FrameworkCheck, inventory: Inventory, was_named: bool) -> Proof:
@@ -84,10 +92,14 @@ class _Verification:
         try:
             proof = self._when_free(lambda: check.prove(inventory, self._deadline))
         except Failure as failure:
+            if inventory.doubt:
+                raise second_opinion.confirmed(inventory.doubt, failure) from None
             failure.evidence.insert(0, f"The driver check passed: {self.findings.devices_in_brief()}.")
             if failure.cause == "framework-cpu-only" and not was_named:
                 failure.remedy += f" If {check.name} is meant to use the CPU, set framework to the ones to check."
             raise
+        if not self._vendor.listing_is_final:
+            second_opinion.correct(inventory, proof, self._vendor.noun)
         if proof.sees_every_device:
             self._plan.requirements.check_count(len(proof.devices), check.name, inventory, self._vendor.noun)
         return proof

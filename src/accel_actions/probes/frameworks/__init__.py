@@ -1,7 +1,8 @@
 """One module a framework. Each computes `LEFT @ RIGHT + 1` and says where that ran; the parent judges.
 
 A module has `load(target)`, which imports the framework and returns facts about its build; `compute(target)`, which
-yields a Computation for each device; and `read(tensor)`, which gives a result's device and value.
+yields a Computation for each device; and `read(tensor)`, which gives a result's device and value. It may have
+`describe(target)`, which adds facts about the devices once they have computed.
 """
 
 from __future__ import annotations

@@ -23,6 +23,17 @@ def compute(target: Target) -> Iterator[Computation]:
         yield (None, *read(multiply(*matrices)))
 
 
+def describe(target: Target) -> dict[str, Any]:
+    import jax
+
+    devices = jax.local_devices(backend=target["device"])
+    return {
+        "names": [getattr(device, "device_kind", "") for device in devices],
+        # Graphcore's emulator gives the same platform as its hardware.
+        "simulated": any("IPU_MODEL" in str(getattr(device, "target_type", "")) for device in devices),
+    }
+
+
 def read(array: Any) -> tuple[str, Any]:
     devices = array.devices() if hasattr(array, "devices") else [array.device()]
     return ", ".join(map(_label, devices)), array.tolist()

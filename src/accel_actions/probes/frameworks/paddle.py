@@ -26,7 +26,13 @@ def compute(target: Target) -> Iterator[Computation]:
 
 
 def read(tensor: Any) -> tuple[str, Any]:
-    return re.sub(r"^\w*Place\((.*)\)$", r"\1", str(tensor.place)), tensor.numpy().tolist()
+    return _label(tensor.place), tensor.numpy().tolist()
+
+
+def _label(place: Any) -> str:
+    if place.is_custom_place():
+        return f"{place.custom_device_type()}:{place.custom_device_id()}"
+    return re.sub(r"^\w*Place\((.*)\)$", r"\1", str(place))
 
 
 def _devices(kind: str) -> list[str]:
@@ -34,4 +40,8 @@ def _devices(kind: str) -> list[str]:
 
     if kind == "cpu":
         return [kind]
-    return [f"{kind}:{index}" for index in range(paddle.device.cuda.device_count())]
+    if kind == "gpu":
+        count = paddle.device.cuda.device_count()
+    else:  # a plugin's only device is listed without an index
+        count = sum(name.partition(":")[0] == kind for name in paddle.device.get_available_custom_device() or [])
+    return [f"{kind}:{index}" for index in range(count)]

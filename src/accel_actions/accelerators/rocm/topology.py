@@ -1,0 +1,72 @@
+"""The AMD GPUs that the kernel's KFD topology describes. A container sees the host's."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from accel_actions.accelerators.base import Presence
+from accel_actions.system import host
+
+_AMD = 0x1002
+_ACCELERATOR_CLASS, _DISPLAY_CLASS, _HEADLESS_DISPLAY_CLASS = 0x12, 0x03, 0x0380
+# The small GPUs inside desktop and laptop processors, which `auto` passes over.
+_INTEGRATED = r"gfx(90[29c]|103[3567]|1103|115[023])"
+KFD = "/dev/kfd"
+
+
+class Gpu(NamedTuple):
+    architecture: str
+    memory: int  # bytes; 0 is unknown
+    device_id: int
+    uuid: str
+    render_minor: int
+
+    @property
+    def node(self) -> Path:
+        return host.path(f"/dev/dri/renderD{self.render_minor}")
+
+    def card_says(self, attribute: str) -> str:
+        return host.read(host.path(f"/sys/class/drm/renderD{self.render_minor}/device/{attribute}"))
+
+
+def gpus() -> list[Gpu]:
+    """Each partition of a card is one. Processors are nodes too, without SIMDs."""
+    nodes = ((node, _properties(node)) for node in host.glob("/sys/class/kfd/kfd/topology/nodes/*"))
+    return [_gpu(node, properties) for node, properties in nodes if properties.get("simd_count")]
+
+
+def cards() -> list[host.PciDevice]:
+    kinds = (_ACCELERATOR_CLASS, _DISPLAY_CLASS)
+    return [card for card in host.pci_devices(_AMD) if card.number("class") >> 16 in kinds]
+
+
+def presence() -> Presence:
+    discrete = [gpu for gpu in gpus() if not re.fullmatch(_INTEGRATED, gpu.architecture)]
+    if host.path(KFD).exists() and any(gpu.node.exists() for gpu in discrete):
+        return Presence.EXPOSED
+    return Presence.ON_THE_BUS if discrete or any(map(_is_for_computing, cards())) else Presence.ABSENT
+
+
+def _is_for_computing(card: host.PciDevice) -> bool:
+    """For a card whose driver has died. A server's console and a processor's own GPU are AMD's too."""
+    kind = card.number("class")
+    return kind >> 16 == _ACCELERATOR_CLASS or (kind >> 8 == _HEADLESS_DISPLAY_CLASS and not card.link("driver"))
+
+
+def _properties(folder: Path) -> dict[str, int]:
+    pairs = re.findall(r"^(\w+) (\d+)\s*$", host.read(folder / "properties"), re.MULTILINE)
+    return {name: int(value) for name, value in pairs}
+
+
+def _gpu(node: Path, properties: dict[str, int]) -> Gpu:
+    version = properties.get("gfx_target_version", 0)
+    banks = sum(_properties(bank).get("size_in_bytes", 0) for bank in node.glob("mem_banks/*"))
+    return Gpu(
+        f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}" if version else "",
+        banks or properties.get("local_mem_size", 0),
+        properties.get("device_id", 0),
+        f"GPU-{properties.get('unique_id', 0):016x}",
+        properties.get("drm_render_minor", 0),
+    )

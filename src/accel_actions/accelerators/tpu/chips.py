@@ -1,0 +1,130 @@
+"""The TPU chips that /sys and /dev show."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from accel_actions.accelerators import evidence, masks
+from accel_actions.accelerators.base import Device, Inventory, Presence
+from accel_actions.job import Job
+from accel_actions.system import host
+
+
+class Generation(NamedTuple):
+    name: str  # empty when it is newer than this table
+    devices: int = 0  # a chip, as JAX counts them; 0 is one for each PCI function
+    memory: int | None = None  # GiB a device
+    sparse_cores: int | None = None  # a chip
+
+
+class Chip(NamedTuple):
+    generation: Generation
+    functions: list[host.PciDevice]
+    nodes: list[Path]  # those that this job has
+
+
+_GOOGLE, _V2_OR_V3, _V2_SUBSYSTEM = 0x1AE0, 0x0027, 0x004E
+_V2 = Generation("v2", 2, 8, 0)
+_GENERATIONS = {
+    _V2_OR_V3: Generation("v3", 2, 16, 0),
+    0x005E: Generation("v4", 1, 32, 4),
+    0x0063: Generation("v5e", 1, 16, 0),
+    0x0062: Generation("v5p", 1, 95, 4),
+    0x006F: Generation("v6e", 1, 32, 2),
+    0x0076: Generation("7x", 2, 96, 4),
+    0x0083: Generation("8i"),
+    0x007C: Generation("8t"),
+    0x0056: Generation(""),
+}
+_DISK_AND_NIC = (0x001F, 0x0042)
+_STORAGE_NETWORK_AND_DISPLAY_CLASSES = (0x01, 0x02, 0x03)
+_ACCELERATOR_CLASS = 0x12
+MASK = "TPU_VISIBLE_CHIPS"
+
+
+def on_the_bus() -> list[Chip]:
+    slots: dict[str, list[host.PciDevice]] = {}
+    for function in filter(_is_tpu, host.pci_devices(_GOOGLE)):
+        slots.setdefault(function.address.partition(".")[0], []).append(function)
+    chips = []
+    for index, functions in enumerate(slots.values()):
+        vfio = [node for node in map(_vfio_node, functions) if node]
+        accel = host.glob(f"/dev/accel{index}")
+        chips.append(Chip(_generation(functions[0]), functions, vfio or accel))
+    return chips
+
+
+def exposed() -> list[Chip]:
+    return [chip for chip in on_the_bus() if chip.nodes]
+
+
+def visible(chips: list[Chip], job: Job) -> list[Chip]:
+    chosen = masks.select(chips, job.get(MASK)) if job.get(MASK) else None
+    return chips if chosen is None else chosen
+
+
+def presence() -> Presence:
+    return max((Presence.EXPOSED if chip.nodes else Presence.ON_THE_BUS for chip in on_the_bus()), default=Presence(0))
+
+
+def inventory(job: Job) -> Inventory:
+    everything, given = on_the_bus(), exposed()
+    if not everything:
+        raise evidence.no_device("TPU", "None is on the PCI bus.")
+    if not given:
+        functions = [function for chip in everything for function in chip.functions]
+        return evidence.without_node("TPU", functions, "/dev/vfio/N or /dev/accelN for it", "--privileged")
+    chips = visible(given, job)
+    if not chips:
+        return Inventory([], doubt=evidence.hidden("TPU", evidence.variables_set(job, MASK)))
+    if failure := evidence.forbidden_node([node for chip in chips for node in chip.nodes]):
+        raise failure
+    parts = [(number, chip) for number, chip in enumerate(chips) for _ in range(_device_count(chip))]
+    generation = chips[0].generation
+    return Inventory(
+        [_device(index, number, chip) for index, (number, chip) in enumerate(parts)],
+        notes=[
+            *evidence.variables_set(job, MASK),
+            f"TPU chips on the PCI bus: {len(everything)}; with a device node here: {len(given)}.",
+        ],
+        details={"generation": generation.name, "chips": len(chips), "sparse-cores": generation.sparse_cores},
+    )
+
+
+def _is_tpu(function: host.PciDevice) -> bool:
+    """A cloud VM's disk and NIC are Google's too, and either can be on vfio."""
+    device, kind = function.number("device"), function.number("class") >> 16
+    if device in _GENERATIONS:
+        return True
+    if device in _DISK_AND_NIC or kind in _STORAGE_NETWORK_AND_DISPLAY_CLASSES:
+        return False
+    return kind == _ACCELERATOR_CLASS or function.link("driver") == "vfio-pci" or bool(_vfio_node(function))
+
+
+def _generation(function: host.PciDevice) -> Generation:
+    if (function.number("device"), function.number("subsystem_device")) == (_V2_OR_V3, _V2_SUBSYSTEM):
+        return _V2
+    return _GENERATIONS.get(function.number("device"), Generation(""))
+
+
+def _vfio_node(function: host.PciDevice) -> Path | None:
+    group = function.link("iommu_group")
+    node = host.path(f"/dev/vfio/{group}")
+    return node if group and node.exists() else None
+
+
+def _device_count(chip: Chip) -> int:
+    return chip.generation.devices or len(chip.functions)
+
+
+def _device(index: int, chip_number: int, chip: Chip) -> Device:
+    name, _, memory, sparse_cores = chip.generation
+    return Device(
+        index,
+        f"TPU {name}" if name else f"TPU (PCI id {chip.functions[0].number('device'):#06x})",
+        memory and memory * 1024,
+        architecture=name,
+        details={"chip": chip_number, "sparse-cores": sparse_cores and sparse_cores // _device_count(chip)},
+        name_is_known=bool(name),
+    )

@@ -1,0 +1,27 @@
+"""PopTorch takes and returns CPU tensors. A wrapped model runs on an IPU or its emulator, or raises."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+from accel_actions.probes.frameworks import LEFT, RIGHT, Computation, Target
+
+
+def load(target: Target) -> dict[str, Any]:
+    import poptorch
+    import torch
+
+    return {"version": str(torch.__version__), "poptorch": poptorch.__version__}
+
+
+def compute(target: Target) -> Iterator[Computation]:
+    import poptorch
+    import torch
+
+    class Multiply(torch.nn.Module):  # type: ignore[misc]
+        def forward(self, left: Any, right: Any) -> Any:
+            return left @ right + 1
+
+    model = poptorch.inferenceModel(Multiply().eval())
+    value = model(torch.tensor(LEFT), torch.tensor(RIGHT)).tolist()
+    yield ("ipu:0", "ipu:0", value)

@@ -1,0 +1,30 @@
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+from accel_actions.probes.frameworks import LEFT, RIGHT, Computation, Target
+
+
+def load(target: Target) -> dict[str, Any]:
+    import torch
+    import torch_xla
+
+    return {"version": str(torch.__version__), "torch_xla": torch_xla.__version__}
+
+
+def compute(target: Target) -> Iterator[Computation]:
+    import torch
+    from torch_xla.core import xla_model
+
+    for index, device in enumerate(xla_model.get_xla_supported_devices() or []):
+        result = torch.tensor(LEFT, device=device) @ torch.tensor(RIGHT, device=device) + 1
+        yield (f"{target['device']}:{index}", *read(result))
+
+
+def read(tensor: Any) -> tuple[str, Any]:
+    """A tensor says `xla` even when XLA runs on the CPU."""
+    from torch_xla.core import xla_model
+
+    kind, _, index = str(tensor.device).partition(":")
+    label = f"{xla_model.xla_device_hw(tensor.device)}:{index}" if kind == "xla" else str(tensor.device)
+    return label, tensor.cpu().tolist()
