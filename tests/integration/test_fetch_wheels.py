@@ -1,5 +1,6 @@
 import os
 import pty
+import shutil
 import signal
 import ssl
 import subprocess
@@ -153,6 +154,16 @@ def test_several_jobs_fetch_into_one_cache_at_once(new_job, github, scratch):
     assert fetch(jobs[0]).ok().outputs["cache-hit"] == "true"
 
 
+def test_a_wheel_that_is_no_longer_fetched_leaves_the_cache(job, github, scratch):
+    for night in (1, 2):
+        wheel = make_wheel(scratch / "published", NAME, size=night)
+        github.release(f"nightly-{night}", [wheel])
+        fetch(job).ok()
+        assert [file.stem for file in (scratch / "cache").rglob("*.whl")] == [sha256(wheel)]
+        for file in (scratch / "cache").rglob("tenants/*"):
+            os.utime(file, (0, time.time() - 15 * 24 * 3600))
+
+
 def test_a_full_disk_is_named(job, github, scratch):
     need_namespaces()
     github.release("v1", [make_wheel(scratch / "published", NAME, size=2**21)])
@@ -176,6 +187,7 @@ def test_a_private_authority_works_on_the_newest_python(job, scratch):
 @pytest.mark.parametrize("named", [False, True])
 def test_install_replaces_an_installed_copy_of_the_same_version(job, github, scratch, tool_cache, named):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", scratch / "venv"], check=True)
+    shutil.unpack_archive(make_wheel(scratch / "old", NAME), next(scratch.glob("venv/lib/*/site-packages")), "zip")
     inputs = {"install": "true", "python": scratch / "venv" if named else "", "cache-dir": tool_cache}
     if not named:
         job.added_path = [str(scratch / "venv/bin")]

@@ -90,6 +90,7 @@ def test_an_unknown_sdk_takes_the_only_build_and_says_so(capsys):
 
 def test_a_glob_does_not_override_the_sdk_except_to_ask_for_the_cpu_build():
     failure("no-wheel-fits", EVERY_VENDOR, "*+ipu.sdk320*", chooser("330"))
+    failure("no-wheel-fits", EVERY_VENDOR, "*+tpu*", chooser("330"))
     failure("no-wheel-fits", builds("cpu"), "*", chooser("maca3.0.0"))
     for wanted in ("p-*+cpu-*.whl", "p==1.0+cpu"):
         assert choose(EVERY_VENDOR, wanted, chooser("maca3.0.0")) == builds("cpu")

@@ -1,6 +1,4 @@
-import os
 import random
-import time
 
 import pytest
 
@@ -193,12 +191,3 @@ def test_the_cache_survives_edits_and_notices_damage_and_replacement(fetching, g
 
     replaced = github.upload(github.latest, fetching.wheel(code="new = 1"), **fields)
     assert not fetching.gets(replaced).cache_hit
-
-
-def test_a_wheel_that_is_no_longer_fetched_leaves_the_cache(fetching, github):
-    fetching.gets(fetching.publish())
-    for file in fetching.cache.rglob("tenants/*"):
-        os.utime(file, (0, time.time() - 15 * 24 * 3600))
-    newer = fetching.publish(100)
-    fetching.gets(newer)
-    assert [file.stem for file in fetching.cache.rglob("*.whl")] == [sha256(newer.file)]

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
-from accel_actions.wheels.sdk import JobSdk, marks, needs_no_sdk
+from accel_actions.wheels.sdk import JobSdk, is_cpu_build, marks
 from accel_actions.wheels.tags import PythonTags
 from accel_actions.wheels.wanted import Wanted
 from accel_actions.wheels.wheel import Wheel
@@ -52,7 +52,7 @@ class Chooser:
         objection = objection or self.python.objection(wheel.tags)
         # Some accelerators' plugins go with a framework's CPU build, so one that is asked for by its mark is allowed.
         asked_for = any(f"+{mark}" in item.text.lower() for item in wanted for mark in marks(wheel))
-        return objection or ("" if asked_for and needs_no_sdk(wheel) else self.sdk.objection(wheel))
+        return objection or ("" if asked_for and is_cpu_build(wheel) else self.sdk.objection(wheel))
 
     def _rank(self, wheel: Wheel, wanted: list[Wanted]) -> tuple[Any, ...]:
         """A build for the SDK beats even a newer wheel with no mark, which is often the project's CPU build."""
@@ -63,15 +63,15 @@ class Chooser:
     def _warn_of_doubts(self, best: Wheel, candidates: list[Wheel]) -> None:
         if not self.sdk.can_judge(best):
             self.reporter.warning(f"{best.source} is the only build, but the job's SDK is unknown, so it may not fit.")
-        elif not marks(best) and not all(map(needs_no_sdk, candidates)) and self.sdk.vendor and self.sdk.vendor.has_sdk:
+        elif not marks(best) and any(map(marks, candidates)) and self.sdk.is_an_accelerators:
             self.reporter.warning(f"No build of {best.project} for {self.sdk} fits; {best.source} may be a CPU build.")
 
     def _nothing_fits(self, objections: Mapping[Wheel, str]) -> Failure:
         project = next(iter(objections)).project
         # The near misses come last, next to the remedy, where a long list is not cut.
-        ordered = sorted(objections, key=lambda wheel: (not self.python.objection(wheel.tags), needs_no_sdk(wheel)))
+        ordered = sorted(objections, key=lambda wheel: (not self.python.objection(wheel.tags), is_cpu_build(wheel)))
         remedy = "use a Python and an SDK that one of these was built for, or publish a wheel for this job's."
-        if marks(nearest := ordered[-1]) and needs_no_sdk(nearest):
+        if is_cpu_build(nearest := ordered[-1]):
             remedy += f" If the CPU build is meant, name it: {_glob_for(nearest)}."
         return Failure(
             "no-wheel-fits",

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 from accel_actions.accelerators import ACCELERATORS
 from accel_actions.accelerators.base import Accelerator
+from accel_actions.accelerators.cpu import Cpu
 from accel_actions.errors import BadInput
 from accel_actions.job import Job
 from accel_actions.versions import Numbers, dotted
@@ -23,8 +24,8 @@ def _marks_in(local_version: str) -> dict[str, Numbers]:
     return {name: version for name, version in read.items() if version is not None}
 
 
-def needs_no_sdk(wheel: Wheel) -> bool:
-    return not any(ACCELERATORS[name].has_sdk for name in marks(wheel))
+def is_cpu_build(wheel: Wheel) -> bool:
+    return set(marks(wheel)) == {Cpu.name}
 
 
 class JobSdk:
@@ -42,6 +43,10 @@ class JobSdk:
         if not self.vendor:
             return "an unknown SDK"
         return f"{self.vendor.name} {dotted(self._version)}".strip()
+
+    @property
+    def is_an_accelerators(self) -> bool:
+        return bool(self.vendor) and not isinstance(self.vendor, Cpu)
 
     @cached_property
     def _driver_version(self) -> Numbers:
