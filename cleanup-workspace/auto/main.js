@@ -1,0 +1,3 @@
+require("./launch.js")("step", (status) => {
+  process.exitCode = status;
+});

@@ -1,0 +1,87 @@
+"""cleanup-workspace"""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Sequence
+
+from accel_actions.errors import BadInput, Failure
+from accel_actions.options import BOOLEAN, LINES, choice, option
+from accel_actions.reporting import Reporter
+from accel_actions.results import Result
+from accel_actions.workspace.cleanup import PHASES, Cleanup, Plan
+from accel_actions.workspace.guards import find_workspace
+from accel_actions.workspace.targets import choose_folders, make_targets
+
+
+@dataclass(frozen=True)
+class Options:
+    path: tuple[str, ...] = option(
+        "The folders to empty, one a line, relative to the workspace. Outside GitHub it must be given.",
+        LINES,
+        ".",
+        local_default="",
+        may_be_empty=False,
+    )
+    keep: tuple[str, ...] = option("Globs of what to keep, one a line, such as `.git` or `**/*.log`.", LINES)
+    dry_run: bool = option("Only list what would be removed or stopped.", BOOLEAN, "false")
+    elevate: str = option(
+        "`auto` removes other users' files through `sudo -n` or the Docker engine; `never` lists them and fails.",
+        choice("auto", "never"),
+        "auto",
+        local_default="never",
+    )
+    stop_leftovers: bool = option(
+        "First stop the processes and containers that jobs in this workspace left running.", BOOLEAN, "true"
+    )
+    yes: bool = option("Outside GitHub, do not ask before removing.", BOOLEAN, flag_only=True)
+    phase: str = option(
+        "When in the job this runs: `step`, `post`, `job-started` or `job-completed`.",
+        choice(*PHASES),
+        "step",
+        flag_only=True,
+    )
+
+
+OUTPUTS = {
+    "removed": "How many files, links and folders were removed; in a dry run, how many would be.",
+    "free-disk": "The free space on the first folder's disk afterwards, in MiB.",
+    "remaining": "How many entries could not be removed. What is kept does not count.",
+}
+NEEDS_RUNNER_FILES = False
+
+
+def run(options: Options, reporter: Reporter) -> Result:
+    try:
+        return Cleanup(_plan(options, reporter), reporter).run()
+    except Failure as failure:
+        if not PHASES[options.phase].job_is_over or failure.exit_status != 1:
+            raise
+        # The next job's first pass is the gate.
+        reporter.warning(str(failure))
+        return Result({**failure.result.outputs, "cause": failure.cause})
+
+
+def _plan(options: Options, reporter: Reporter) -> Plan:
+    workspace = find_workspace()
+    folders = choose_folders(options.path, workspace)
+    targets = make_targets(folders, options.keep, workspace)
+    for folder in folders:
+        if str(folder) not in (target.path for target in targets):
+            reporter.info(f"There is no folder {folder} to empty.")
+    if not (workspace or options.yes or options.dry_run):
+        _confirm(folders, reporter)
+    phase = PHASES[options.phase]
+    return Plan(workspace, targets, phase, options.dry_run, options.elevate == "auto", options.stop_leftovers)
+
+
+def _confirm(folders: Sequence[Path], reporter: Reporter) -> None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise BadInput(
+            "yes", "outside GitHub, removing needs --yes or an answer at a terminal; --dry-run needs neither"
+        )
+    reporter.info(f"Remove everything that is not kept from {', '.join(map(str, folders))}? [y/N]")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise Failure("cancelled", "Nothing was removed")

@@ -1,0 +1,159 @@
+"""One cleanup: stop the leftovers, empty the targets, and say what remains."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Sequence
+
+from accel_actions.errors import Failure
+from accel_actions.reporting import Reporter
+from accel_actions.results import Result
+from accel_actions.system import host
+from accel_actions.workspace import leftovers
+from accel_actions.workspace.elevation import NotElevated, Root
+from accel_actions.workspace.guards import Workspace
+from accel_actions.workspace.standalone import removal
+from accel_actions.workspace.standalone.tally import Remnant, Tally, Target
+from accel_actions.workspace.standalone.walk import DryWalk
+from accel_actions.workspace.targets import CONTAINER_HOME, temporary_targets
+
+_MOST_HOLDERS_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Phase:
+    job_is_over: bool
+    between_jobs: bool  # a hook: the job's containers have not started yet, or have been stopped
+
+
+PHASES = {
+    "step": Phase(job_is_over=False, between_jobs=False),
+    "post": Phase(job_is_over=True, between_jobs=False),
+    "job-started": Phase(job_is_over=False, between_jobs=True),
+    "job-completed": Phase(job_is_over=True, between_jobs=True),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    workspace: Workspace | None
+    targets: Sequence[Target]
+    phase: Phase
+    dry_run: bool
+    elevate: bool
+    stop_leftovers: bool
+
+
+class Cleanup:
+    def __init__(self, plan: Plan, reporter: Reporter) -> None:
+        self._plan = plan
+        self._reporter = reporter
+        self._root = Root(reporter) if plan.elevate and os.geteuid() else None
+        self._claim = None
+        if plan.workspace and plan.stop_leftovers:
+            self._claim = leftovers.claim_on(plan.workspace, job_is_over=plan.phase.job_is_over)
+        self._elevation_notes: list[str] = []
+
+    def run(self) -> Result:
+        plan = self._plan
+        survivors = self._stop_leftovers()
+        tallies = [self._empty(target) for target in plan.targets]
+        if plan.workspace and (plan.phase.job_is_over or plan.phase.between_jobs):
+            tallies += map(self._remove_temporary, temporary_targets())
+        removed, remaining = sum(tally.removed for tally in tallies), sum(tally.remaining for tally in tallies)
+        result = Result({"removed": removed, "free-disk": self._free_mebibytes(), "remaining": remaining})
+        verb = "Would remove" if plan.dry_run else "Removed"
+        self._reporter.info(f"{verb} {removed} entries. {result.outputs['free-disk']} MiB of disk are free.")
+        holders = [f"In use by {holder}." for holder in leftovers.holders(plan.targets)[:_MOST_HOLDERS_NAMED]]
+        if remaining or survivors:
+            failure = self._failure(tallies, remaining, survivors, holders)
+            failure.result = result
+            raise failure
+        if holders:
+            self._reporter.info("\n  ".join(["These processes were left alone:", *holders]))
+        return result
+
+    def _stop_leftovers(self) -> list[str]:
+        plan, reporter = self._plan, self._reporter
+        if not (plan.workspace and self._claim):
+            return []
+        # Processes go first, since one of them may be starting containers.
+        survivors = leftovers.stop_processes(self._claim, self._root, reporter, dry_run=plan.dry_run)
+        return survivors + leftovers.stop_any_containers(
+            plan.workspace, reporter, between_jobs=plan.phase.between_jobs, dry_run=plan.dry_run
+        )
+
+    def _empty(self, target: Target) -> Tally:
+        reporter = self._reporter
+        for point in removal.mounts_in(target):
+            reporter.info(f"Keeping {_one_line(f'{target.path}/{point}')}: it is a mount.")
+        if self._plan.dry_run:
+            return DryWalk(removal.keeping_mounts(target), self._list).run()
+        reporter.info(f"Emptying {_one_line(target.path)}")
+        tally = removal.empty(target, lambda removed: reporter.progress(f"Removed {removed} entries"))
+        workspace = self._plan.workspace
+        # Even when it is empty, a workspace that root took over would stop the checkout.
+        hand_back = workspace is not None and target.path == str(workspace.path) and not os.access(target.path, os.W_OK)
+        if self._root and (tally.denied or hand_back):
+            try:
+                as_root = self._root.empty(target, self._claim, hand_back=hand_back)
+                as_root.removed += tally.removed
+                tally = as_root
+            except NotElevated as reasons:
+                self._elevation_notes += str(reasons).splitlines()
+        return tally
+
+    def _list(self, path: str) -> None:
+        self._reporter.info(f"Would remove {_one_line(path)}")
+
+    def _remove_temporary(self, target: Target) -> Tally:
+        tally = self._empty(target)
+        if not self._plan.dry_run and os.path.basename(target.path) != CONTAINER_HOME:
+            with suppress(OSError):  # what is still in it has been counted
+                os.rmdir(target.path)
+        return tally
+
+    def _free_mebibytes(self) -> int:
+        plan = self._plan
+        for folder in (*(target.path for target in plan.targets), plan.workspace.path if plan.workspace else "."):
+            with suppress(OSError):
+                return shutil.disk_usage(folder).free // 2**20
+        return 0
+
+    def _failure(self, tallies: list[Tally], remaining: int, survivors: list[str], holders: list[str]) -> Failure:
+        still_running = [f"Still running: {survivor}" for survivor in survivors]
+        if not remaining:
+            return Failure(
+                "leftovers-remain",
+                "Something that a job left running could not be stopped",
+                still_running,
+                fix_in="runner",
+                remedy="look for a stuck driver or file server in the kernel log; the machine may need a reboot.",
+            )
+        listed = [_describe(remnant) for tally in tallies for remnant in tally.remnants]
+        more = f"... and {remaining - len(listed)} more." if remaining > len(listed) else ""
+        failure = Failure(
+            "files-remain",
+            f"{remaining} {'entry' if remaining == 1 else 'entries'} could not be removed",
+            [*listed, more, *still_running, *holders, *dict.fromkeys(self._elevation_notes)],
+            fix_in="runner",
+            remedy="stop whatever holds or writes them, or remove them by hand.",
+        )
+        if any(tally.denied for tally in tallies) and self._elevation_notes:
+            failure.remedy = "give the runner's user sudo or Docker, or run containers as that user (`--user`)."
+        elif any(tally.denied for tally in tallies) and not self._plan.elevate:
+            failure.fix_in, failure.remedy = "workflow", "set elevate to auto, or run containers as the runner's user."
+        return failure
+
+
+def _describe(remnant: Remnant) -> str:
+    path = remnant.path if len(remnant.path) <= 300 else f"{remnant.path[:150]}...{remnant.path[-150:]}"
+    owner = "" if remnant.owner is None else f" (owner {host.user_name(remnant.owner)})"
+    return f"{_one_line(path)}{owner}: {remnant.reason}"
+
+
+def _one_line(path: str) -> str:
+    return path.replace("\n", "\\n")

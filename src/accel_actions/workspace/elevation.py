@@ -1,0 +1,138 @@
+"""Does as root what an ordinary user may not: through `sudo -n`, or else through the Docker engine."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from accel_actions.reporting import Reporter
+from accel_actions.system import process
+from accel_actions.workspace import engine
+from accel_actions.workspace.marker import marker_for
+from accel_actions.workspace.standalone.processes import Claim
+from accel_actions.workspace.standalone.removal import keeping_mounts
+from accel_actions.workspace.standalone.tally import Tally, Target
+
+# Each comes after those that it imports.
+MODULES = ("globs", "mounts", "workers", "folders", "tally", "walk", "removal", "processes", "as_root")
+# Root gets its program as text, so it reads no file of ours: nothing from the cache, no bytecode and no library.
+_BOOTSTRAP = """\
+import json, sys, types
+for name, source in json.loads(sys.argv[2]):
+    module = sys.modules[name] = types.ModuleType(name)
+    exec(compile(source, name, "exec"), vars(module))
+module.main(json.loads(sys.argv[1]))
+"""
+_SYSTEM_PYTHON = Path("/usr/bin/python3")
+_SYSTEM_LIBRARIES = ("/usr", "/lib", "/lib64", "/etc/ld.so.cache")
+_SECONDS = 3600
+
+
+class NotElevated(Exception):
+    """Says why."""
+
+
+class Root:
+    """Make it before anything is removed: this very package may be in the workspace."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        folder = Path(__file__).with_name("standalone")
+        sources = [(f"{__package__}.standalone.{name}", (folder / f"{name}.py").read_text("utf-8")) for name in MODULES]
+        self._program = json.dumps(sources)
+        self._python = _trusted_python()
+
+    def stop_leftovers(self, claim: Claim) -> list[int]:
+        """For processes started with `sudo -E`, which we can neither examine nor signal. Returns the survivors."""
+        with suppress(NotElevated, OSError):
+            return list(self._sudo({"claim": claim}, "survivors").values["survivors"])
+        return []
+
+    def empty(self, target: Target, claim: Claim | None, *, hand_back: bool) -> Tally:
+        """`hand_back` makes the folder itself ours again."""
+        request = {"target": keeping_mounts(target), "hand_back": hand_back}
+        reasons = []
+        for name, way, extra in (("sudo", self._sudo, {"claim": claim}), ("Docker", self._docker, {})):
+            try:
+                with marker_for(Path(target.path)) as marker:
+                    answer = way({**request, **extra, "marker": str(marker)}, "counts")
+            except (NotElevated, engine.EngineError, OSError) as error:
+                reasons.append(f"Through {name}: {error}")
+                continue
+            removed, remaining, denied = answer.values["counts"]
+            self._reporter.info(f"Removed {removed} entries from {target.path} as root, through {name}.")
+            return Tally(removed, remaining, denied, answer.remnants)
+        raise NotElevated("\n".join(reasons))
+
+    def _command(self, request: dict[str, Any]) -> list[str]:
+        return [str(self._python), "-I", "-S", "-B", "-c", _BOOTSTRAP, json.dumps(request), self._program]
+
+    def _sudo(self, request: dict[str, Any], last: str) -> _Answer:
+        sudo = shutil.which("sudo")
+        if not sudo:
+            raise NotElevated("it is not installed")
+        answer = _Answer(self._reporter)
+        command = [sudo, "-n", "--", *self._command(request)]
+        variables = {"PATH": os.defpath, "LC_ALL": "C.UTF-8"}
+        try:
+            process.run(command, process.Deadline(_SECONDS), variables, cwd="/", on_line=answer.add)
+        except process.TimedOut as error:
+            raise NotElevated(error.problem) from None
+        return answer.ending_with(last)
+
+    def _docker(self, request: dict[str, Any], last: str) -> _Answer:
+        folder, answer = Path(request["target"].path), _Answer(self._reporter)
+        needs = [Path(name) for name in _SYSTEM_LIBRARIES if os.path.exists(name)]
+        if self._python.parts[1] != "usr":
+            needs.append(self._python.parent.parent)
+        with engine.connect() as docker:
+            host_path = docker.host_path(folder)
+            if not host_path:
+                raise NotElevated("the folder is not mounted from the engine's host")
+            with docker.helper(folder, host_path, Path(request["marker"]), self._command(request), needs) as helper:
+                docker.api.start(helper)
+                docker.api.wait(helper, timeout=_SECONDS)
+                for line in os.fsdecode(docker.api.logs(helper)).splitlines():
+                    answer.add(line)
+        return answer.ending_with(last)
+
+
+class _Answer:
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._complaint = "it gave no answer"
+        self.values: dict[str, Any] = {}
+        self.remnants: list[Any] = []
+
+    def add(self, line: str) -> None:
+        try:
+            ((key, value),) = json.loads(line).items()
+        except (ValueError, AttributeError):
+            self._complaint = line[:300] or self._complaint
+            return
+        self.values[key] = value
+        if key == "remnant":
+            self.remnants.append(value)
+        elif key == "progress":
+            self._reporter.progress(f"Removed {value} entries as root")
+        elif key == "stopping":
+            self._reporter.info(f"Stopping pid {value} as root.")
+
+    def ending_with(self, key: str) -> _Answer:
+        if key not in self.values:
+            raise NotElevated(self._complaint)
+        return self
+
+
+def _trusted_python() -> Path:
+    """Our own interpreter, unless it is one that a job put in the cache or in the work folder."""
+    own = Path(sys.executable).resolve()
+    work = os.environ.get("RUNNER_WORKSPACE") or os.environ.get("GITHUB_WORKSPACE")
+    in_cache = any(re.fullmatch(r"accel-actions-\d+", part) for part in own.parts)
+    return _SYSTEM_PYTHON if in_cache or (work and Path(work).resolve() in own.parents) else own

@@ -1,0 +1,63 @@
+"""Stops what would keep writing or keep holding a device, and names what is not ours to stop."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import Sequence
+
+from accel_actions.reporting import Reporter
+from accel_actions.system import host
+from accel_actions.workspace import engine
+from accel_actions.workspace.containers import stop_containers
+from accel_actions.workspace.elevation import Root
+from accel_actions.workspace.guards import Workspace
+from accel_actions.workspace.standalone import processes
+from accel_actions.workspace.standalone.processes import Claim
+from accel_actions.workspace.standalone.tally import Target
+
+
+def claim_on(workspace: Workspace, *, job_is_over: bool) -> Claim:
+    return Claim(workspace.name, os.environ.get(processes.TRACKING_ID), host.in_container(), job_is_over)
+
+
+def stop_processes(claim: Claim, root: Root | None, reporter: Reporter, *, dry_run: bool) -> list[str]:
+    """Returns the ones that would not stop."""
+    if dry_run:
+        for process in processes.leftovers(claim):
+            reporter.info(f"Would stop {host.describe_process(process.pid)}.")
+        return []
+    survivors = processes.stop_leftovers(claim, lambda pid: reporter.info(f"Stopping {host.describe_process(pid)}."))
+    # sudo logs every call, so it is asked only when there is a sign that it started something.
+    if root and any(process.name == "sudo" for process in processes.others()):
+        survivors += root.stop_leftovers(claim)
+    return [host.describe_process(pid) for pid in dict.fromkeys(survivors)]
+
+
+def stop_any_containers(workspace: Workspace, reporter: Reporter, *, between_jobs: bool, dry_run: bool) -> list[str]:
+    """Returns the ones that would not stop."""
+    if engine.is_present():
+        try:
+            with engine.connect() as docker:
+                return stop_containers(docker, workspace, reporter, between_jobs=between_jobs, dry_run=dry_run)
+        except engine.EngineError as error:
+            reporter.info(f"Leftover containers were not looked for: {error}")
+    return []
+
+
+def holders(targets: Sequence[Target]) -> list[str]:
+    """The processes that we can see working in a target, or running or holding one of its files."""
+    prefixes = tuple(f"{target.path}/" for target in targets)
+    namespace = processes.link(os.getpid(), "ns/mnt")
+    return [
+        host.describe_process(process.pid)
+        for process in processes.others()
+        if processes.link(process.pid, "ns/mnt") == namespace and _holds(process.pid, prefixes)
+    ]
+
+
+def _holds(pid: int, prefixes: tuple[str, ...]) -> bool:
+    links = ["cwd", "exe"]
+    with suppress(OSError):
+        links += [f"fd/{name}" for name in os.listdir(f"/proc/{pid}/fd")]
+    return any(f"{processes.link(pid, name)}/".startswith(prefixes) for name in links)

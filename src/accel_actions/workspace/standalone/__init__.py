@@ -1,0 +1,1 @@
+"""The code that may run as root. It imports only the standard library and its neighbours; see `elevation`."""

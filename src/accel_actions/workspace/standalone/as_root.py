@@ -1,0 +1,53 @@
+"""The program that sudo or the helper container runs. It prints one JSON object a line."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from typing import Any
+
+from accel_actions.workspace.standalone.folders import identity_of, pin
+from accel_actions.workspace.standalone.processes import Claim, stop_leftovers
+from accel_actions.workspace.standalone.removal import empty
+from accel_actions.workspace.standalone.tally import Target
+
+
+def main(request: dict[str, Any]) -> None:
+    if request.get("claim"):
+        _say(survivors=stop_leftovers(Claim(*request["claim"]), lambda pid: _say(stopping=pid)))
+    if request.get("target"):
+        try:
+            _empty(Target(*request["target"]), request["marker"], request["hand_back"])
+        except OSError as error:
+            raise SystemExit(f"it does not see the same folder: {error}") from None
+
+
+def _empty(target: Target, marker: str, hand_back: bool) -> None:
+    owner = os.lstat(marker)  # our caller, as this user namespace numbers it
+    pinned = pin(target.path)
+    if identity_of(os.fstat(pinned)) != (target.device, target.inode):
+        raise OSError(f"{target.path} has another device or inode number")
+    if os.path.dirname(marker) == target.path:
+        os.unlink(marker)
+    if hand_back and os.fstat(pinned).st_uid != owner.st_uid:
+        os.chown(".", owner.st_uid, owner.st_gid, dir_fd=pinned)
+    last = time.monotonic()
+
+    def report(removed: int) -> None:
+        nonlocal last
+        if time.monotonic() - last > 0.2:
+            last = time.monotonic()
+            _say(progress=removed)
+
+    tally = empty(target, report)
+    for remnant in tally.remnants:
+        _say(remnant=remnant._replace(path=remnant.path[-4096:]))
+    _say(counts=[tally.removed, tally.remaining, tally.denied])
+
+
+def _say(**message: object) -> None:
+    try:
+        print(json.dumps(message), flush=True)
+    except BrokenPipeError:  # our caller is gone, and had no right to kill us
+        os._exit(1)

@@ -1,0 +1,51 @@
+"""Empties a target, and looks again until a pass finds nothing more."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Callable
+
+from accel_actions.workspace.standalone.folders import pin
+from accel_actions.workspace.standalone.globs import exactly
+from accel_actions.workspace.standalone.mounts import mount_points_below
+from accel_actions.workspace.standalone.tally import Remnant, Tally, Target
+from accel_actions.workspace.standalone.walk import Walk
+
+# Before each pass. The later ones give NFS time to drop the files that a stopped process held open.
+_PAUSES = (0, 0, 0.1, 0.3, 0.6, 1)
+
+
+def mounts_in(target: Target) -> list[PurePath]:
+    with suppress(OSError):  # the walk reports it
+        pinned = pin(target.path)
+        try:
+            return sorted(mount_points_below(PurePath(target.path), pinned))
+        finally:
+            os.close(pinned)
+    return []
+
+
+def empty(target: Target, on_progress: Callable[[int], None]) -> Tally:
+    """`removed` counts all passes, and the rest describes the last one."""
+    target = keeping_mounts(target)
+    removed = 0
+    for pause in _PAUSES:
+        time.sleep(pause)
+        tally = Walk(target, on_progress).run()
+        removed += tally.removed
+        if tally.denied == tally.remaining and (tally.denied or not tally.removed):
+            break
+    else:
+        if not tally.remaining:
+            remnant = Remnant(target.path, None, "Something keeps making new files in it")
+            tally = Tally(remaining=1, remnants=[remnant])
+    tally.removed = removed
+    return tally
+
+
+def keeping_mounts(target: Target) -> Target:
+    """The walk sees for itself where a directory is a mount here; this adds files, and mounts on other views."""
+    return target._replace(keep=[*target.keep, *(exactly(point.parts) for point in mounts_in(target))])

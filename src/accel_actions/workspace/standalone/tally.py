@@ -1,0 +1,30 @@
+"""What to empty, and how it went. Both travel to and from root as JSON."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from accel_actions.workspace.standalone.globs import Glob
+
+MOST_LISTED = 100
+
+
+class Target(NamedTuple):
+    path: str  # absolute, with no link in it
+    device: int
+    inode: int
+    keep: list[Glob]
+
+
+class Remnant(NamedTuple):
+    path: str
+    owner: int | None
+    reason: str
+
+
+class Tally:
+    def __init__(self, removed: int = 0, remaining: int = 0, denied: int = 0, remnants: Any = ()) -> None:
+        self.removed = removed
+        self.remaining = remaining
+        self.denied = denied  # those of the remaining that root could remove
+        self.remnants = [Remnant(*remnant) for remnant in remnants]  # the first few

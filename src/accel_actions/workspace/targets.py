@@ -1,0 +1,99 @@
+"""Turns the `path` and `keep` inputs into the folders to empty, each with its own globs."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path, PurePath
+from typing import Iterator, Sequence
+
+from accel_actions.errors import BadInput
+from accel_actions.system import runner
+from accel_actions.workspace import guards
+from accel_actions.workspace.guards import Workspace
+from accel_actions.workspace.standalone.globs import WHOLE, Glob, below, exactly
+from accel_actions.workspace.standalone.mounts import is_within, mount_table
+from accel_actions.workspace.standalone.tally import Target
+
+CONTAINER_HOME = "_github_home"
+# Each of these would match nothing, and so lose the very files that it was meant to keep.
+_MISTAKES = {
+    r"^!": "globs cannot be negated",
+    r"^-\s": "this is not a YAML list; drop the dash",
+    r"^(['\"]).*\1$": "the quotes would be part of the name",
+    r",(?![^[]*\])": "commas and braces do not make a list; for a comma in a name write [,]",
+    r"^~/|\$\{?(HOME|GITHUB_|RUNNER_)": "no shell expands it",
+}
+
+
+def choose_folders(paths: Sequence[str], workspace: Workspace | None) -> list[Path]:
+    lines = [text for line in paths if (text := re.sub(r"^#.*|\s+#\s.*", "", line))]
+    if not lines:
+        raise BadInput("path", "it names no folder", "folders to empty, one a line")
+    return list(dict.fromkeys(guards.check(line, workspace) for line in lines))
+
+
+def make_targets(folders: Sequence[Path], keep: Sequence[str], workspace: Workspace | None) -> list[Target]:
+    """Skips folders that do not exist. One that is inside another stays, to be emptied in its own turn."""
+    globs: dict[Path, set[Glob]] = {folder: set() for folder in folders}
+    for text in _keep_texts(keep):
+        found = {folder: _globs_in(folder, text, folders, workspace) for folder in folders}
+        if not any(found.values()):
+            raise BadInput("keep", f"{text!r} is not inside a folder that is emptied", "globs relative to that folder")
+        for folder in folders:
+            globs[folder] |= found[folder]
+    existing = [folder for folder in folders if os.path.isdir(folder)]
+    for folder in existing:
+        inner = [other for other in existing if other != folder and is_within(other, folder)]
+        globs[folder].update(exactly(other.relative_to(folder).parts) for other in inner)
+    return [_target(folder, sorted(globs[folder])) for folder in existing]
+
+
+def temporary_targets() -> list[Target]:
+    """Our own folders under RUNNER_TEMP, whoever made them, and the home that the runner gives to containers."""
+    own = runner.temporary_folder()
+    if not own or not own.is_absolute() or not own.parent.is_dir():
+        return []
+    mounts = {mount.point for mount in mount_table().values()}
+    return [
+        _target(folder, [])
+        for folder in sorted(own.parent.resolve().iterdir())
+        if re.fullmatch(rf"accel-actions-\d+|{CONTAINER_HOME}", folder.name)
+        and folder.is_dir()
+        and not folder.is_symlink()
+        and folder not in mounts
+    ]
+
+
+def _target(folder: Path, keep: list[Glob]) -> Target:
+    status = folder.lstat()
+    return Target(str(folder), status.st_dev, status.st_ino, keep)
+
+
+def _keep_texts(lines: Sequence[str]) -> Iterator[str]:
+    """What follows a # may be a comment or part of a name, so both readings are kept."""
+    for line in lines:
+        text = re.sub(r"\s+#.*|^#(\s.*|$)", "", line)
+        for mistake, explanation in _MISTAKES.items():
+            if re.search(mistake, text) and not text.startswith("#"):
+                raise BadInput("keep", f"cannot use {text!r}: {explanation}", "plain globs, one a line")
+        if text:
+            yield from dict.fromkeys((text, line))
+
+
+def _globs_in(folder: Path, text: str, folders: Sequence[Path], workspace: Workspace | None) -> set[Glob]:
+    """A glob counts from the folder and from any emptied folder around it. It may also spell out the folder's path."""
+    glob = PurePath(os.path.normpath(text)).parts or ("*",)
+    found = set()
+    for outer in folders:
+        if is_within(folder, outer):
+            left = {glob}
+            for name in folder.relative_to(outer).parts:
+                left = below(left - {WHOLE}, name)
+            found |= left
+    relative = os.path.relpath(folder, workspace.path if workspace else Path.cwd())
+    for spelling in (str(folder), relative, os.path.join(workspace.name if workspace else "", relative)):
+        prefix = PurePath(os.path.normpath(spelling)).parts
+        if glob[: len(prefix)] == prefix:
+            found.add(glob[len(prefix) :])
+    return {glob for glob in found if glob != WHOLE and glob[0] not in ("..", "/")}

@@ -1,0 +1,155 @@
+"""With the real Docker engine. Only containers that these tests start have a bind source in their workspaces."""
+
+import os
+
+import pytest
+
+from accel_actions.system.cache import digest
+from tests.support.act import container_options, debian_image, run_act
+from tests.support.cleanup import (
+    Leftovers,
+    as_ordinary_user,
+    docker,
+    in_mount_namespace,
+    is_running,
+    isolate,
+    listing,
+    make_files,
+    snapshot,
+    start_auto,
+    wait_until,
+)
+from tests.support.machine import write
+from tests.support.parts import need_docker
+from tests.support.runner import NOBODY
+
+ACTION = "cleanup-workspace"
+SOCKET = "/var/run/docker.sock"
+WRITER = "trap exit TERM; while :; do mkdir -p /w/out; date > /w/out/log; sleep 0.05; done"
+
+
+@pytest.fixture
+def job(new_job):
+    need_docker()
+    job = isolate(new_job("r1"))
+    as_ordinary_user(job, docker=True)
+    helper = f"accel-actions-helper-{digest(str(job.workspace), job.workspace.stat().st_ino)}"
+    yield job
+    assert helper not in docker("ps", "-a", "--no-trunc") + docker("images")
+
+
+@pytest.fixture
+def start():
+    leftovers = Leftovers()
+    yield leftovers.container
+    leftovers.end()
+
+
+def test_an_ordinary_user_cleans_up_after_a_root_container_and_the_neighbours_live_on(job, new_job, start, scratch):
+    neighbour = new_job("r10")
+    writer = start("-v", f"{job.workspace}:/w", "--restart=always", command=WRITER)
+    deaf = start("-v", f"{job.workspace}/sub:/w", command="sleep 300")
+    spared = [
+        start("-v", f"{neighbour.workspace}:/w", "-v", f"{job.workspace}0:/x", command=WRITER),
+        start("-v", f"{job.work}:/__w"),
+        start("-v", f"{job.workspace}:/w", "--label", "0a1b2c"),
+    ]
+    wait_until((job.workspace / "out/log").exists)
+    wait_until((neighbour.workspace / "out/log").exists)
+    assert job.uses(ACTION, {"dry-run": "true"}).ok().log.count("Would stop container") == 2
+    assert is_running(writer)
+    make_files(job.workspace, "out/kept")
+    (job.workspace / "out/link").symlink_to(job.home)
+    before = snapshot(job.home)
+    step = job.uses(ACTION, {"keep": "out/kept"}).ok()
+    assert "through Docker" in step.log
+    assert (listing(job.workspace), snapshot(job.home)) == (["out", "out/kept"], before)
+    assert [is_running(name) for name in (writer, deaf, *spared)] == [False, False, True, True, True]
+    assert listing(neighbour.workspace) == ["out", "out/log"]
+
+
+def test_a_workspace_that_root_took_over_is_handed_back_and_the_container_home_emptied(job):
+    make_files(job.workspace, "f")
+    make_files(job.temp, "_github_home/.cache/x")
+    os.chown(job.workspace, 0, 0)
+    start_auto(job, "post").finish().ok()
+    assert listing(job.workspace) == listing(job.temp / "_github_home") == []
+    assert job.workspace.stat().st_uid == NOBODY
+
+
+def test_nothing_is_touched_where_the_engine_sees_another_folder_at_our_path(job, start, scratch):
+    make_files(job.workspace, "theirs/precious")
+    theirs = start("-v", f"{job.workspace}:/w")
+    make_files(scratch, "ours/d/f")
+    os.chown(scratch / "ours", NOBODY, NOBODY)
+    in_mount_namespace(job, f"mount --bind {scratch}/ours {job.workspace}")
+    step = job.uses(ACTION).failed("files-remain")
+    assert "does not see the same folder" in step.error
+    assert "is not this workspace" in step.log
+    assert (is_running(theirs), listing(job.workspace)) == (True, ["theirs", "theirs/precious"])
+
+
+def test_a_mount_that_the_engine_cannot_see_is_still_kept(job, scratch):
+    make_files(job.workspace, "d/f", "d/mount/hidden")
+    in_mount_namespace(job, "mount -t tmpfs none d/mount")
+    job.uses(ACTION).ok()
+    assert listing(job.workspace) == ["d", "d/mount", "d/mount/hidden"]
+
+
+def test_in_a_job_container_the_workspace_is_known_by_its_host_path(job, new_job, start):
+    def job_container(runner, *options):
+        return start("-v", f"{runner.work}:/__w", "-v", f"{SOCKET}:{SOCKET}", "--init", *options)
+
+    def step(container, *command):
+        variables = ["GITHUB_ACTIONS=true", "GITHUB_WORKSPACE=/__w/project/project", "HOME=/tmp/home"]
+        user = f"--user={NOBODY}:{os.stat(SOCKET).st_gid}"
+        return ["exec", *command[:1], user, *(f"--env={text}" for text in variables), container, *command[1:]]
+
+    neighbour = job_container(new_job("r10"))
+    own = job_container(job, "-v", f"{job.action}:/action:ro", "-v", f"{job.workspace}/data:/data", "-h", "custom")
+    leftover = start("-v", f"{job.workspace}:/w", command=WRITER)
+    for container in (own, neighbour):
+        docker(*step(container, "-d", "sleep", "299"))
+        wait_until(lambda container=container: "sleep 299" in docker("top", container))
+    wait_until((job.workspace / "out/log").exists)
+    cleanup = ["-i", "sh", "/action/launcher/launch.sh", ACTION]
+    docker(*step(own, *cleanup))
+    assert (is_running(leftover), listing(job.workspace)) == (False, [])
+    assert "sleep 299" in docker("top", own)
+    docker(*step(own, *cleanup, "--phase", "post"))
+    assert "sleep 299" not in docker("top", own)
+    assert "sleep 299" in docker("top", neighbour)
+
+
+WORKFLOW = """
+on: push
+jobs:
+  test:
+    runs-on: runner
+    steps:
+      - run: mkdir old && touch old/file
+      - uses: org/accel-actions/cleanup-workspace/auto@v1
+        id: first
+      - run: |
+          echo "first removed ${{ steps.first.outputs.removed }}, leaving [$(ls -A)]"
+          mkdir -p .github/actions/a build && touch build/x
+          printf 'runs: {using: node24, main: a.js, post: a.js}' > .github/actions/a/action.yml
+          echo 'console.log("local action ran")' > .github/actions/a/a.js
+      - uses: ./.github/actions/a
+      - uses: org/accel-actions/cleanup-workspace@v1
+        with:
+          path: build
+      - run: exit 3
+"""
+
+
+@pytest.mark.parametrize("where", ["host", "container"])
+def test_under_act_the_last_wipe_follows_every_post_step_of_a_failed_job(scratch, action, where):
+    write(scratch / f"project/.github/workflows/{scratch.name}.yml", WORKFLOW)
+    platform = "-self-hosted" if where == "host" else debian_image()
+    arguments = [] if where == "host" else [f"--container-options={container_options()}"]
+    done = run_act(scratch / "project", action, scratch, platforms={"runner": platform}, arguments=arguments)
+    assert done.returncode == 1, done.stdout
+    assert "first removed 2, leaving []" in done.stdout, done.stdout
+    assert done.stdout.count("| local action ran") == 2, done.stdout
+    assert "Removed 6 entries" in done.stdout.rpartition("| local action ran")[2], done.stdout

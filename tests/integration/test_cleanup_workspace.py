@@ -1,0 +1,252 @@
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.cleanup import (
+    as_ordinary_user,
+    in_mount_namespace,
+    isolate,
+    listing,
+    make_files,
+    snapshot,
+    start_auto,
+    wait_until,
+)
+from tests.support.machine import script, write
+from tests.support.parts import ROOT, part, program
+from tests.support.runner import NOBODY, workflow_commands
+
+ACTION = "cleanup-workspace"
+
+
+@pytest.fixture
+def job(job):
+    return isolate(job)
+
+
+def test_a_step_empties_the_workspace_and_says_how_much(job):
+    make_files(job.workspace, ".git/config", "locked/in/x", "logs/a.log", "logs/b.txt", "argparse.py", "../pytorch/x")
+    make_files(job.temp, "_github_home/x", "accel-actions-0/wheel")
+    for folder in ("locked/in", "locked"):
+        (job.workspace / folder).chmod(0)
+    as_ordinary_user(job)
+    step = job.uses(ACTION, {"path": "\ufeff.\r\n../pytorch\r\nmissing\r\n", "keep": " **/*.log \r\n"}).ok()
+    assert listing(job.workspace.parent) == ["project", "project/logs", "project/logs/a.log", "pytorch"]
+    assert (step.outputs["removed"], step.outputs["remaining"]) == ("8", "0")
+    assert int(step.outputs["free-disk"]) > 0
+    assert {"_github_home/x", "accel-actions-0/wheel"} <= set(listing(job.temp))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "cause"),
+    [
+        ({"path": ""}, "bad-input"),
+        ({"dry-run": "ture"}, "bad-input"),
+        ({"keep": "a, b"}, "bad-input"),
+        ({"path": ".\n.."}, "unsafe-path"),
+        ({"path": ".\n../.."}, "unsafe-path"),
+    ],
+)
+def test_bad_input_removes_nothing(job, inputs, cause):
+    make_files(job.workspace, "a")
+    job.uses(ACTION, inputs).failed(cause, 2)
+    assert listing(job.workspace) == ["a"]
+
+
+def test_a_dry_run_lists_names_as_text_and_changes_nothing(job):
+    make_files(job.workspace, "build/x", "kept", "##[error]x", "a\n::error::x")
+    (job.workspace / "build").chmod(0o500)
+    before = snapshot(job.workspace.parent)
+    step = job.uses(ACTION, {"dry-run": "true", "keep": "kept"}).ok()
+    assert snapshot(job.workspace.parent) == before
+    assert f"Would remove {job.workspace}/build/\n" in step.log
+    assert "/kept" not in step.log
+    assert (step.outputs["removed"], workflow_commands(step.log)) == ("4", [])
+
+
+def test_outside_github_it_needs_a_path_and_consent(job):
+    make_files(job.workspace, "a")
+    job.cli(ACTION, "--yes", "--json").failed("bad-input", 2)
+    job.cli(ACTION, "--path", ".", "--json").failed("bad-input", 2)
+    assert job.cli(ACTION, "--path", ".", "--dry-run", "--json").ok().json["removed"] == 1
+    assert job.cli(ACTION, "--path", ".", "--yes", "--json").ok().json["removed"] == 1
+    assert listing(job.workspace) == []
+
+
+@pytest.mark.parametrize(("answer", "status", "left"), [(b"y\n", 0, []), (b"\n", 1, ["a"])])
+def test_at_a_terminal_it_asks(job, answer, status, left):
+    make_files(job.workspace, "a")
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, answer)
+    command = [sys.executable, "-B", "-m", "accel_actions", ACTION, "--path", job.workspace]
+    done = subprocess.run(command, stdin=terminal, env={"PYTHONPATH": str(ROOT / "src")}, capture_output=True)
+    os.close(keyboard)
+    os.close(terminal)
+    assert (done.returncode, listing(job.workspace)) == (status, left)
+
+
+@pytest.mark.parametrize(("elevate", "advice"), [("never", "set elevate to auto"), ("auto", "a password is required")])
+def test_roots_files_are_listed_with_owner_and_reason_after_the_rest_is_gone(job, elevate, advice):
+    make_files(job.workspace, "a", "z/z")
+    as_ordinary_user(job)
+    make_files(job.workspace, "d/f")
+    (job.workspace / "empty").mkdir(0o700)
+    step = job.uses(ACTION, {"elevate": elevate}).failed("files-remain")
+    assert f"{job.workspace}/d/f (owner root): Permission denied" in step.error
+    assert advice in step.error
+    assert (step.outputs["remaining"], listing(job.workspace)) == ("1", ["d", "d/f"])
+
+
+def test_it_works_where_the_runners_files_cannot_be_written(job, scratch):
+    make_files(job.workspace, "a")
+    as_ordinary_user(job)
+    job.uses(ACTION, env={"GITHUB_OUTPUT": write(scratch / "output")}).ok()
+    assert listing(job.workspace) == []
+
+
+def test_mounts_are_kept_and_never_entered(job, scratch):
+    make_files(scratch, "data/precious")
+    make_files(job.workspace, "a/the [data]/hidden", "a/x", "file", "b/x")
+    in_mount_namespace(job, f"mount --bind {scratch}/data 'a/the [data]'; mount --bind {scratch}/data/precious file")
+    step = job.uses(ACTION).ok()
+    assert listing(job.workspace) == ["a", "a/the [data]", "a/the [data]/hidden", "file"]
+    assert "a/the [data]: it is a mount" in step.log
+    job.uses(ACTION, {"path": "a/the [data]"}).failed("unsafe-path", 2)
+    assert listing(scratch / "data") == ["precious"]
+
+
+def test_a_mount_made_after_the_table_was_read_is_not_entered(job, scratch):
+    make_files(scratch, "data/precious")
+    make_files(job.workspace, "data/hidden")
+    in_mount_namespace(job, f"mount --bind {scratch}/data data")
+    code = (
+        "from accel_actions.workspace import targets; from accel_actions.workspace.standalone.walk import Walk;"
+        "import pathlib; print(Walk(targets.make_targets([pathlib.Path.cwd()], [], None)[0], len).run().remaining)"
+    )
+    step = job.start([sys.executable, "-Bc", code], {"PYTHONPATH": ROOT / "src"}).finish().ok()
+    assert (step.stdout, listing(scratch / "data")) == ("0\n", ["precious"])
+
+
+def test_a_home_bound_onto_the_workspace_is_refused(job):
+    in_mount_namespace(job, f"mount --bind {job.home} {job.workspace}")
+    assert "home directory" in job.uses(ACTION, {"dry-run": "true"}).failed("unsafe-path", 2).error
+
+
+@pytest.fixture
+def with_sudo(job, scratch):
+    """The real sudo, with a sudoers file that exists only in each step's own mount namespace."""
+    program("sudo")
+    (job.home / "bin/sudo").unlink()
+    as_ordinary_user(job)
+    sudoers = write(scratch / "sudoers", f"Defaults !fqdn, !syslog\n#{NOBODY} ALL=(ALL) NOPASSWD:SETENV: ALL\n")
+    sudoers.chmod(0o440)
+    in_mount_namespace(job, f"mount --bind {sudoers} /etc/sudoers; mount -t tmpfs none /run")
+
+
+@pytest.mark.usefixtures("with_sudo")
+def test_sudo_removes_roots_files_under_the_same_guards(job, scratch):
+    make_files(scratch, "data/precious")
+    make_files(job.workspace, "d/f", "d/a.log", "d/mount/hidden", "secret/x")
+    (job.workspace / "d/link").symlink_to(scratch / "data")
+    (job.workspace / "secret").chmod(0o700)
+    os.chown(job.workspace, 0, 0)
+    before = snapshot(scratch / "data")
+    in_mount_namespace(job, f"mount --bind {scratch}/data d/mount")
+    step = job.uses(ACTION, {"keep": "**/*.log"}).ok()
+    assert listing(job.workspace) == ["d", "d/a.log", "d/mount", "d/mount/hidden"]
+    assert (step.outputs["removed"], snapshot(scratch / "data")) == ("4", before)
+    assert (job.workspace.stat().st_uid, os.listdir(job.workspace.parent)) == (NOBODY, ["project"])
+
+
+@pytest.mark.usefixtures("with_sudo")
+def test_sudo_stops_what_an_earlier_job_started_with_sudo(job):
+    steps = f"""
+        RUNNER_TRACKING_ID=github_earlier sudo -E sh -c 'touch started; exec sleep 60' &
+        until [ -e started ]; do sleep 0.01; done
+        sh "{job.action}/launcher/launch.sh" cleanup-workspace
+        wait $! || echo "ended with $?"
+    """
+    assert "ended with 143" in job.run(steps).ok().stdout
+
+
+def test_auto_wipes_at_once_and_again_with_our_temporary_files(job):
+    make_files(job.workspace, "old")
+    start_auto(job, "main").finish().ok()
+    assert listing(job.workspace) == []
+    make_files(job.workspace, "new")
+    make_files(job.home, ".cache/x")
+    make_files(job.temp, "_github_home/.cache/x", "accel-actions-0/venv/x", "accel-actions-1001/x", "theirs/x")
+    (job.temp / "accel-actions-2").symlink_to(job.home)
+    start_auto(job, "post").finish().ok()
+    assert listing(job.workspace) == listing(job.temp / "_github_home") == []
+    assert sorted(os.listdir(job.temp)) == ["_github_home", "_runner_file_commands", "accel-actions-2", "theirs"]
+    assert (job.home / ".cache/x").exists() and (job.temp / "theirs/x").exists()
+
+
+@pytest.mark.parametrize("stage", ["main", "post"])
+def test_auto_passes_on_inputs_with_a_hyphen(job, stage):
+    make_files(job.workspace, "a", "../../_temp/_github_home/x")
+    assert "Would remove" in start_auto(job, stage, {"dry-run": "true"}).finish().ok().log
+    assert listing(job.workspace) + listing(job.temp / "_github_home") == ["a", "x"]
+
+
+def test_auto_fails_before_the_job_and_only_warns_after_it(job):
+    as_ordinary_user(job)
+    make_files(job.workspace, "d/f")
+    start_auto(job, "main").finish().failed("files-remain")
+    start_auto(job, "main", {"path": ""}).finish().failed("bad-input", 2)
+    ((kind, text),) = workflow_commands(start_auto(job, "post").finish().ok().log)
+    assert kind == "warning" and "d/f (owner root)" in text
+    assert "::warning::" in start_auto(job, "post", {"path": ""}).finish().ok().log
+
+
+def test_a_mount_in_the_other_view_of_the_container_home_is_kept(job, scratch):
+    make_files(scratch, "cache/precious", "github-home/placeholder")
+    make_files(job.temp, "_github_home/.cache/hidden", "_github_home/junk")
+    home = scratch / "github-home"
+    in_mount_namespace(job, f"mount --bind {job.temp}/_github_home {home}; mount --bind {scratch}/cache {home}/.cache")
+    assert workflow_commands(start_auto(job, "post").finish().ok().log) == []
+    assert listing(job.temp / "_github_home") + listing(scratch / "cache") == [".cache", ".cache/hidden", "precious"]
+
+
+def many_files(job):
+    source = write(job.home / "file")
+    for number in range(20_000):
+        os.link(source, job.workspace / str(number))
+    return lambda: source.stat().st_nlink < 19_900
+
+
+def test_a_second_run_finishes_what_a_killed_one_began(job):
+    has_begun = many_files(job)
+    running = job.start_action(ACTION)
+    wait_until(has_begun)
+    running.process.kill()
+    running.finish()
+    left = len(os.listdir(job.workspace))
+    assert (job.uses(ACTION).ok().outputs["removed"], os.listdir(job.workspace)) == (str(left), [])
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("start", [lambda job: job.start_action(ACTION), lambda job: start_auto(job, "main")])
+def test_a_cancelled_step_stops_and_leaves_no_marker(job, start, number):
+    script(job.home / "bin/sudo", f"touch {job.home}/waiting; exec sleep 60")
+    as_ordinary_user(job)
+    make_files(job.workspace, "d/f")
+    running = start(job)
+    wait_until((job.home / "waiting").exists)
+    running.process.send_signal(number)
+    running.finish().failed("cancelled", 128 + number)
+    assert listing(job.workspace) == ["d", "d/f"]
+
+
+@pytest.mark.parametrize("python", ["python-3.8", "python-newest"])
+@pytest.mark.usefixtures("with_sudo")
+def test_the_oldest_and_the_newest_python_work_as_root_too(job, python):
+    make_files(job.workspace, "d/f")
+    job.env["ACCEL_ACTIONS_LAUNCHER_PYTHON"] = part(python) / "bin/python"
+    job.uses(ACTION, {"stop-leftovers": "false"}).ok()
+    assert listing(job.workspace) == []

@@ -1,0 +1,122 @@
+"""Trees, processes and containers for the cleanup tests, and the two ways in that are not a composite."""
+
+import os
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from tests.support.act import debian_image
+from tests.support.machine import script, write
+from tests.support.parts import need_namespaces, need_root, part
+
+
+def make_files(folder, *names):
+    for name in names:
+        write(Path(folder, name), name)
+
+
+def listing(folder):
+    return sorted(
+        os.path.relpath(os.path.join(parent, name), folder)
+        for parent, folders, files in os.walk(folder)
+        for name in folders + files
+    )
+
+
+def snapshot(folder, but=None):
+    """Any change of content, mode or owner shows in it."""
+    paths = [Path(folder, name) for name in listing(folder)]
+    return {
+        path: (status.st_mode, status.st_uid, status.st_ino, status.st_size, status.st_mtime_ns)
+        for path in paths
+        if but not in (path, *path.parents)
+        for status in [path.lstat()]
+    }
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def isolate(job):
+    """Keeps the job away from this machine's sudo and Docker engine, until a test asks for one."""
+    script(job.home / "bin/sudo", "echo 'sudo: a password is required' >&2; exit 1")
+    job.added_path = [str(job.home / "bin")]
+    job.env["DOCKER_HOST"] = f"unix://{job.home}/no-engine.sock"
+    job.env["RUNNER_TRACKING_ID"] = f"github_{uuid.uuid4()}"
+    return job
+
+
+def as_ordinary_user(job, docker=False):
+    need_root()
+    job.become_ordinary_user([os.stat("/var/run/docker.sock").st_gid] if docker else [])
+    if docker:
+        del job.env["DOCKER_HOST"]
+
+
+def in_mount_namespace(job, commands):
+    """Each of the job's steps gets a throwaway mount namespace, prepared by root with `commands`."""
+    need_namespaces()
+    job.prefix = ["/usr/bin/unshare", "--mount", "/bin/sh", "-ec", f'{commands}\nexec "$@"', "sh", *job.prefix]
+
+
+def start_auto(job, stage, inputs=None):
+    """Runs `main` or `post` of cleanup-workspace/auto as the runner does, hyphens and all."""
+    folder = job.action / "cleanup-workspace/auto"
+    manifest = yaml.safe_load((folder / "action.yml").read_text())
+    values = {**{name: spec.get("default", "") for name, spec in manifest["inputs"].items()}, **(inputs or {})}
+    variables = {f"INPUT_{name.upper()}": value for name, value in values.items()}
+    return job.start([part("tools") / "bin/node", folder / manifest["runs"][stage]], variables, manifest["outputs"])
+
+
+class Leftovers:
+    """Processes and containers that a test starts. They end with it."""
+
+    def __init__(self):
+        self._processes = []
+        self._containers = []
+
+    def process(self, job, code="", prefix=(), **variables):
+        """Runs `code`, then sleeps. A variable set to None is removed."""
+        env = {name: str(value) for name, value in {**job.env, **variables}.items() if value is not None}
+        program = f"import os, signal, time\n{code}\nprint(flush=True)\ntime.sleep(300)"
+        command = [*prefix, sys.executable, "-S", "-c", program]
+        process = subprocess.Popen(command, env=env, cwd=job.workspace, stdout=subprocess.PIPE, start_new_session=True)
+        self._processes.append(process)
+        assert process.stdout.readline()
+        return process
+
+    def container(self, *options, command="trap exit TERM; sleep 300 & wait"):
+        name = f"accel-test-{uuid.uuid4().hex[:12]}"
+        image = debian_image()
+        self._containers.append(name)
+        docker("run", "-d", "--name", name, "--network=none", "--pull=never", *options, image, "sh", "-c", command)
+        return name
+
+    def end(self):
+        for process in self._processes:
+            with suppress(ProcessLookupError):
+                if process.poll() is None:
+                    os.killpg(process.pid, 9)
+            process.wait()
+            process.stdout.close()
+        if self._containers:
+            subprocess.run(["docker", "rm", "-f", *self._containers], capture_output=True)
+
+
+def docker(*arguments):
+    done = subprocess.run(["docker", *map(str, arguments)], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def is_running(container):
+    return docker("inspect", "-f", "{{.State.Running}}", container) == "true"
