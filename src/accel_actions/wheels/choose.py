@@ -70,7 +70,7 @@ class Chooser:
         project = next(iter(objections)).project
         # The near misses come last, next to the remedy, where a long list is not cut.
         ordered = sorted(objections, key=lambda wheel: (not self.python.objection(wheel.tags), is_cpu_build(wheel)))
-        remedy = "use a Python and an SDK that one of these was built for, or publish a wheel for this job's."
+        remedy = "use the version, Python and SDK of one of these, or publish a wheel that fits this job."
         if is_cpu_build(nearest := ordered[-1]):
             remedy += f" If the CPU build is meant, name it: {_glob_for(nearest)}."
         return Failure(
