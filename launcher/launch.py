@@ -54,7 +54,7 @@ def install_libraries(lock: Path, folder: Path) -> None:
     from accel_actions.system.locked_install import install_locked
 
     print("Installing the libraries of accel-actions into its cache, once.", file=sys.stderr, flush=True)
-    install_locked([sys.executable, "-I", "-B", "-c", _RUN_PIP], lock, folder)
+    install_locked([sys.executable, "-I", "-B", "-c", _RUN_PIP], lock, folder, os.environ)
 
 
 def main() -> int:

@@ -3,16 +3,43 @@ name: setup-accelerator
 description: Activate an accelerator's SDK and prepare the job's Python environment.
 inputs:
   accelerator:
-    description: The accelerator.
+    description: One of `cuda`, `rocm`, `tpu`, `xpu`, `ipu`, `maca`, `cpu`; `auto` for the hardware found, which
+      is never `cpu`; or `none` for the Python environment alone.
     default: auto
   sdk-version:
-    description: The SDK's version.
+    description: 'The SDK version that the job needs, as a prefix: `12` or `12.8`.'
   sdk-path:
-    description: The SDK's folder.
+    description: The SDK's folder, if it is not in a usual place.
+  install-sdk:
+    description: Install the CUDA or oneAPI compiler from conda-forge if it is missing.
+    default: 'false'
   simulated-devices:
-    description: Simulate this many devices.
+    description: 'Simulate this many devices: the IPU model, or host devices in JAX for `cpu`.'
   framework:
-    description: The job's frameworks.
+    description: 'The job''s frameworks: `torch`, `jax`, `tensorflow`, `paddle`, `keras`; or `auto`; or `none`.
+      It picks the vendor''s variables and what gets verified, and installs nothing.'
+  env:
+    description: '`NAME=value` lines to export. They win over the vendor''s values.'
+  environment:
+    description: '`venv`, `conda`, `current`, the folder of an existing environment, or `auto`.'
+    default: auto
+  python-version:
+    description: 'The Python that the job needs, in quotes: `"3.10"`. It is fetched if the machine lacks it.'
+  requirements:
+    description: Requirements files. `{accelerator}` becomes the accelerator's name.
+  packages:
+    description: Packages as pip takes them, such as `-e .[{accelerator},test]`. A glob such as `dist/*.whl` takes
+      the wheels that fit.
+  install-args:
+    description: Options for `pip install`, such as `--pre` or `--index-url`.
+  conda-packages:
+    description: Conda packages.
+  conda-channels:
+    description: Conda channels, best first. `nodefaults` leaves out the machine's.
+  environment-file:
+    description: A conda `environment.yml`.
+  cache-dir:
+    description: Where to keep the cache. If empty, the runner's tool cache.
 outputs:
   accelerator:
     description: The accelerator that was set up.
@@ -44,6 +71,17 @@ runs:
       ACCEL_INPUT_ACCELERATOR: ${{ inputs.accelerator }}
       ACCEL_INPUT_SDK_VERSION: ${{ inputs.sdk-version }}
       ACCEL_INPUT_SDK_PATH: ${{ inputs.sdk-path }}
+      ACCEL_INPUT_INSTALL_SDK: ${{ inputs.install-sdk }}
       ACCEL_INPUT_SIMULATED_DEVICES: ${{ inputs.simulated-devices }}
       ACCEL_INPUT_FRAMEWORK: ${{ inputs.framework }}
+      ACCEL_INPUT_ENV: ${{ inputs.env }}
+      ACCEL_INPUT_ENVIRONMENT: ${{ inputs.environment }}
+      ACCEL_INPUT_PYTHON_VERSION: ${{ inputs.python-version }}
+      ACCEL_INPUT_REQUIREMENTS: ${{ inputs.requirements }}
+      ACCEL_INPUT_PACKAGES: ${{ inputs.packages }}
+      ACCEL_INPUT_INSTALL_ARGS: ${{ inputs.install-args }}
+      ACCEL_INPUT_CONDA_PACKAGES: ${{ inputs.conda-packages }}
+      ACCEL_INPUT_CONDA_CHANNELS: ${{ inputs.conda-channels }}
+      ACCEL_INPUT_ENVIRONMENT_FILE: ${{ inputs.environment-file }}
+      ACCEL_INPUT_CACHE_DIR: ${{ inputs.cache-dir }}
     run: exec /bin/sh "$GITHUB_ACTION_PATH/../launcher/launch.sh" setup-accelerator --action

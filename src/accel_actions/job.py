@@ -10,7 +10,9 @@ from typing import Iterable, Literal, Mapping, Union
 from accel_actions.results import Exports
 
 Folder = Union[str, Path]
-Note = Literal["ACCELERATOR", "FRAMEWORK", "SDK_PATH", "SDK_TAG", "SIMULATED_DEVICES", "ENVIRONMENT"]
+Note = Literal[
+    "ACCELERATOR", "FRAMEWORK", "SDK_PATH", "SDK_VERSION", "SDK_TAG", "SIMULATED_DEVICES", "ENVIRONMENT", "ENV_NAMES"
+]
 
 
 class Job:

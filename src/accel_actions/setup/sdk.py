@@ -9,6 +9,8 @@ from typing import Iterator
 from accel_actions.accelerators.base import Accelerator, Sdk
 from accel_actions.errors import BadInput, Failure
 from accel_actions.job import Job
+from accel_actions.reporting import Reporter
+from accel_actions.system.cache import Cache
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.versions import has_prefix
 
@@ -28,8 +30,28 @@ def named_sdk(vendor: Accelerator, job: Job, path: str, version: str) -> Sdk:
     return sdk
 
 
-def find_sdk(vendor: Accelerator, job: Job, python: Interpreter | None, version: str) -> Sdk | None:
-    return next((sdk for sdk in _installed(vendor, job, python) if has_prefix(sdk.version, version)), None)
+def find_sdk(
+    vendor: Accelerator, job: Job, python: Interpreter | None, version: str, needs_compiler: bool
+) -> Sdk | None:
+    fitting = (sdk for sdk in _installed(vendor, job, python) if has_prefix(sdk.version, version))
+    return next((sdk for sdk in fitting if getattr(sdk, "has_compiler", True) or not needs_compiler), None)
+
+
+def install_sdk(vendor: Accelerator, job: Job, version: str, cache: Cache, reporter: Reporter) -> Sdk | None:
+    from accel_actions.environments.conda import Conda
+    from accel_actions.environments.conda_activation import run_hooks
+
+    packages = vendor.sdk_packages(version)
+    if not packages:
+        problem = f"This machine lacks the {vendor.name} SDK {version}".strip() + ", and install-sdk cannot get it"
+        raise Failure("sdk-missing", problem, fix_in="runner", remedy="install it, or use an image that has it.")
+    prefix = Conda(job, cache, reporter).toolchain("sdk", *packages)
+    sdk = vendor.sdk_at(prefix, job)
+    if not sdk or not has_prefix(sdk.version, version):
+        problem = f"conda-forge gave {vendor.name} {sdk.version if sdk else 'without a compiler'}, not {version}"
+        raise Failure("sdk-missing", problem, remedy="give only the first two parts of sdk-version.")
+    run_hooks(job, prefix)
+    return sdk
 
 
 def sdk_missing(vendor: Accelerator, job: Job, python: Interpreter | None, version: str) -> Failure:

@@ -20,6 +20,7 @@ trap '__status=$?; set +eu; __dump; exit $__status' EXIT
 __scripts=("$@")
 set --
 for __script in "${__scripts[@]}"; do source "$__script"; __last=$?; done
+printf '__COMPLETED=1\0' >&9
 exit $__last
 """
 _SHELL_VARIABLES = {"_", "BASH_ENV", "BASHOPTS", "OLDPWD", "PS1", "PWD", "SHELLOPTS", "SHLVL"}
@@ -29,6 +30,7 @@ _SHELL_VARIABLES = {"_", "BASH_ENV", "BASHOPTS", "OLDPWD", "PS1", "PWD", "SHELLO
 class Sourced:
     finished: Finished  # the last script's status, and what the scripts printed
     changes: dict[str, str]
+    completed: bool  # no script ended the shell
 
     def apply(self, job: Job, *, leave_out: Iterable[str] = ()) -> None:
         skipped = set(leave_out)
@@ -55,9 +57,10 @@ def source(scripts: Sequence[Folder], variables: Mapping[str, str]) -> Sourced:
     command = [bash, "--noprofile", "--norc", "-c", _CAPTURE, "bash", *map(str, scripts)]
     finished = run(command, Deadline(_SECONDS), before, what=os.fspath(scripts[0]))
     after = dict(record.partition("=")[::2] for record in finished.stdout.split("\0") if record)
+    completed = bool(after.pop("__COMPLETED", ""))
     changes = {
         name: value
         for name, value in after.items()
         if before.get(name) != value and name not in _SHELL_VARIABLES and re.fullmatch(r"[A-Za-z_]\w*", name)
     }
-    return Sourced(Finished(finished.returncode, "", finished.stderr), changes)
+    return Sourced(Finished(finished.returncode, "", finished.stderr), changes, completed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import os
 import shutil
 import time
@@ -11,9 +12,10 @@ from pathlib import Path
 
 from accel_actions.errors import Failure
 from accel_actions.system import runner, tenants
-from accel_actions.system.locking import locked
+from accel_actions.system.locking import hold_until_exit, locked
 
 UNUSED_SECONDS = 14 * 24 * 3600
+_entered: set[Path] = set()  # by this process, through any Cache: the launcher has its own
 
 
 def digest(*keys: object) -> str:
@@ -23,19 +25,31 @@ def digest(*keys: object) -> str:
 class Cache:
     def __init__(self, cache_dir: str = "") -> None:
         self.root = _first_usable(_candidates(cache_dir))
-        self._opened: set[Path] = set()
 
     def partition(self, kind: str, *keys: object) -> Path:
         """A folder for this repository and kind of event. `keys` are whatever else changes what is stored in it."""
         return self.shared_partition(kind, *runner.trust_scope(), *keys)
 
+    def private_partition(self, kind: str, *keys: object) -> Path:
+        """Like `partition`, but no other running job has it. A runner gets the same one job after job."""
+        with locked(self.root / "lock", 60):
+            for slot in itertools.count():
+                folder = self._folder(kind, *runner.trust_scope(), *keys, slot)
+                if not tenants.others_may_be_in(folder / "tenants") and hold_until_exit(folder / "lock"):
+                    break
+            return self._enter(folder)
+
     def shared_partition(self, kind: str, *keys: object) -> Path:
         """A folder for all jobs: only for our own hash-locked tools and bytecode."""
-        folder = self.root / "partitions" / f"{kind}-{digest(*keys)}"
-        if folder not in self._opened:
-            with locked(self.root / "lock", 60):
-                tenants.sign_in(folder / "tenants")
-            self._opened.add(folder)
+        with locked(self.root / "lock", 60):
+            return self._enter(self._folder(kind, *keys))
+
+    def _folder(self, kind: str, *keys: object) -> Path:
+        return self.root / "partitions" / f"{kind}-{digest(*keys)}"
+
+    def _enter(self, folder: Path) -> Path:
+        tenants.sign_in(folder / "tenants")
+        _entered.add(folder)
         return folder
 
     def prune(self) -> None:
@@ -52,7 +66,7 @@ class Cache:
             _empty(trash)
 
     def _may_drop(self, folder: Path) -> bool:
-        used_by_this_job = folder in self._opened or any(str(folder) in value for value in os.environ.values())
+        used_by_this_job = folder in _entered or any(str(folder) in value for value in os.environ.values())
         if used_by_this_job:
             return False
         if time.time() - _last_used(folder) > UNUSED_SECONDS:

@@ -36,11 +36,15 @@ class Interpreter:
             with suppress(OSError):
                 for entry in os.listdir(folder):
                     if match := re.fullmatch(r"([^-]+)-([^-]+).*\.(dist|egg)-info", entry):
-                        found.setdefault(re.sub(r"[_.]+", "-", match[1]).lower(), match[2])
+                        found.setdefault(normalised(match[1]), match[2])
         return found
 
     def installed_files(self, pattern: str) -> list[Path]:
         return [file for folder in self.path for file in sorted(Path(folder).glob(pattern))]
+
+
+def normalised(project: str) -> str:
+    return re.sub(r"[-_.]+", "-", project).lower()
 
 
 def inspect(executable: str, job: Job, deadline: Deadline | None = None) -> Interpreter:

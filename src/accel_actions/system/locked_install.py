@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from accel_actions.errors import Failure
 from accel_actions.system.process import Deadline, run
@@ -20,14 +20,25 @@ _OVERRIDES = {
 }
 
 
-def install_locked(pip: Sequence[str], lock: Path, folder: Path) -> None:
+def install_locked(pip: Sequence[str], lock: Path, folder: Path, job_variables: Mapping[str, str]) -> None:
     variables = {
         name: value
-        for name, value in os.environ.items()
+        for name, value in job_variables.items()
         if not name.endswith("TOKEN") and not name.startswith(("ACCEL_INPUT_", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON"))
     }
     options = ["--no-deps", "--require-hashes", "--only-binary=:all:", "--no-compile", "--no-cache-dir", "--no-input"]
-    command = [*pip, "install", "--quiet", "--disable-pip-version-check", *options, "-t", str(folder), "-r", str(lock)]
+    command = [
+        *pip,
+        "install",
+        "--quiet",
+        "--retries=2",
+        "--disable-pip-version-check",
+        *options,
+        "-t",
+        str(folder),
+        "-r",
+        str(lock),
+    ]
     finished = run(command, Deadline(600), {**variables, **_OVERRIDES}, what=f"Installing {lock.name}", cwd="/")
     if finished.returncode:
         raise Failure(

@@ -5,11 +5,13 @@ from __future__ import annotations
 import fcntl
 import shutil
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Callable, Iterator
 
 from accel_actions.errors import Failure
+
+_held = ExitStack()
 
 
 @contextmanager
@@ -31,6 +33,15 @@ def locked(file: Path, seconds: float = 1800) -> Iterator[None]:
                     ) from None
                 time.sleep(0.02)
         yield
+
+
+def hold_until_exit(file: Path) -> bool:
+    """False if someone else holds it."""
+    try:
+        _held.enter_context(locked(file, 0))
+    except Failure:
+        return False
+    return True
 
 
 def built_once(folder: Path, build: Callable[[Path], None]) -> Path:

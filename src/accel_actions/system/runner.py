@@ -10,6 +10,12 @@ def on_github() -> bool:
     return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
+def in_disposable_container() -> bool:
+    """A job container or a Kubernetes runner pod. A runner that itself lives in a container outlasts its jobs."""
+    in_job_container = os.environ.get("GITHUB_ENV", "").startswith(("/__w/", "/var/run/act/"))
+    return on_github() and (in_job_container or "KUBERNETES_SERVICE_HOST" in os.environ)
+
+
 def temporary_folder() -> Path | None:
     """Our own folder under RUNNER_TEMP, not yet made. It has the uid, since root's may outlive its job."""
     parent = os.environ.get("RUNNER_TEMP")

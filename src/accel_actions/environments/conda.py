@@ -1,0 +1,134 @@
+"""Conda environments, made with micromamba, mamba or conda, whichever the machine has."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Iterator, Sequence
+
+from accel_actions.environments.installer import LONGEST_INSTALL, run_visibly
+from accel_actions.environments.kept import KeptEnvironment
+from accel_actions.environments.tools import pinned_tool
+from accel_actions.errors import Failure
+from accel_actions.job import Job
+from accel_actions.reporting import Reporter
+from accel_actions.system import host
+from accel_actions.system.cache import Cache, digest
+from accel_actions.system.locking import built_once, locked
+from accel_actions.system.own_python import module_command
+from accel_actions.system.process import Deadline, Finished, run
+
+CONDA_FORGE_ALONE = ("conda-forge", "nodefaults")
+_INSTALLS = ("/opt/conda", "~/miniforge3", "~/miniconda3", "~/anaconda3")
+
+
+@dataclass(frozen=True)
+class CondaRequest:
+    specs: Sequence[str] = ()
+    channels: Sequence[str] = ()
+    pip_arguments: Sequence[str] = ()
+    variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def arguments(self) -> list[str]:
+        named = [f"--channel={channel}" for channel in self.channels if channel != "nodefaults"]
+        return [*named, *(["--override-channels"] if named and "nodefaults" in self.channels else []), *self.specs]
+
+
+@dataclass
+class Conda:
+    job: Job
+    cache: Cache
+    reporter: Reporter
+
+    def environment(self, request: CondaRequest, *keys: object) -> KeptEnvironment:
+        """Solved anew for each job, and reused if the solution is the same."""
+        partition = self._partition("conda", request, *keys)
+        return self._kept(partition, self._solve(request, partition / "unused"), request)
+
+    def toolchain(self, kind: str, *specs: str) -> Path:
+        """A Python or an SDK from conda-forge. Like one on the machine, it stays at the version that it has."""
+        request = CondaRequest(specs, CONDA_FORGE_ALONE)
+        return self._kept(self._partition(kind, request), kind, request).prefix
+
+    def add(self, prefix: Path, request: CondaRequest) -> None:
+        self._change("install", prefix, request)
+
+    def _partition(self, kind: str, request: CondaRequest, *keys: object) -> Path:
+        return self.cache.private_partition(kind, str(self.cache.root), host.distribution(), request.arguments, *keys)
+
+    def _kept(self, partition: Path, origin: str, request: CondaRequest) -> KeptEnvironment:
+        def create(prefix: Path) -> None:
+            self._change("create", prefix, request)
+
+        return KeptEnvironment(partition, origin, create)
+
+    def _solve(self, request: CondaRequest, unused_prefix: Path) -> str:
+        command = [self._program, "create", "--yes", "--dry-run", "--json", f"--prefix={unused_prefix}"]
+        with self._package_cache() as variables:
+            finished = run([*command, *request.arguments], Deadline(LONGEST_INSTALL), variables, what="Solving")
+        try:
+            actions = json.loads(finished.stdout)["actions"]
+        except (ValueError, LookupError):
+            return os.urandom(8).hex()  # nothing to compare with: creating it will say what is wrong
+        identity = ("name", "version", "build_string", "channel", "sha256")
+        return digest(sorted([str(package.get(key)) for key in identity] for package in actions["LINK"]))
+
+    def _change(self, verb: str, prefix: Path, request: CondaRequest) -> None:
+        command = [self._program, verb, "--yes", f"--prefix={prefix}", *request.arguments]
+        name = os.path.basename(self._program)
+        with self._package_cache() as variables, self.reporter.group(
+            f"Installing {' '.join(request.specs)} with {name}"
+        ):
+            finished = run_visibly(command, variables, name, self.reporter)
+        if finished.returncode:
+            raise _failed(f"{name} could not install the packages", finished)
+
+    @contextmanager
+    def _package_cache(self) -> Iterator[dict[str, str]]:
+        """One tool at a time uses it. One that is killed can leave a half-unpacked package that passes for whole."""
+        partition = self.cache.partition("conda-packages", os.path.basename(self._program))
+        packages, in_use = partition / "files", partition / "in-use"
+        with locked(partition / "lock", LONGEST_INSTALL):
+            if in_use.exists():
+                shutil.rmtree(packages, ignore_errors=True)
+            in_use.touch()
+            yield {
+                **self.job.variables,
+                "CONDA_PKGS_DIRS": str(packages),
+                "MAMBA_ROOT_PREFIX": self.job.get("MAMBA_ROOT_PREFIX") or str(partition / "root"),
+                # With hard links, a job that edits an installed file edits the cache.
+                **dict.fromkeys(("CONDA_ALWAYS_COPY", "MAMBA_ALWAYS_COPY"), "true"),
+                **dict.fromkeys(("CONDA_REGISTER_ENVS", "CONDA_NOTIFY_OUTDATED_CONDA"), "false"),
+            }
+            in_use.unlink()
+
+    @cached_property
+    def _program(self) -> str:
+        job = self.job
+        folders = [job.get("CONDA"), *(str(host.path(os.path.expanduser(folder))) for folder in _INSTALLS)]
+        candidates = ["micromamba", job.get("MAMBA_EXE"), "mamba", "conda", job.get("CONDA_EXE")]
+        candidates += [f"{folder}/bin/conda" for folder in folders if folder]
+        found = next(filter(None, map(job.which, filter(None, candidates))), None)
+        if found:
+            return found
+        partition = self.cache.partition("micromamba", host.distribution())
+        return str(built_once(partition / "files", self._install_micromamba) / "bin/micromamba")
+
+    def _install_micromamba(self, prefix: Path) -> None:
+        self.reporter.info("This machine has no conda; fetching micromamba into the cache, once.")
+        library = pinned_tool("py-rattler", self.job, self.cache)
+        command = module_command(f"{__package__}.get_micromamba", str(prefix), extra_path=str(library))
+        finished = run(command, Deadline(900), self.job.variables, what="Fetching micromamba")
+        if finished.returncode:
+            raise _failed("micromamba could not be fetched from conda-forge", finished)
+
+
+def _failed(problem: str, finished: Finished) -> Failure:
+    remedy = "check the packages, versions and channels, and that the runner can reach those channels."
+    return Failure("install-failed", problem, [finished.tail(20)], remedy=remedy)

@@ -1,0 +1,81 @@
+"""The inputs of setup-accelerator, which the root action has too."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from accel_actions import accelerators, frameworks
+from accel_actions.errors import BadInput
+from accel_actions.options import BOOLEAN, COUNT, LINES, NAMES, TEXT, Kind, choice, option
+from accel_actions.setup.user_variables import VARIABLES
+from accel_actions.versions import numbers
+
+
+def _version(text: str) -> str:
+    found = re.fullmatch(r"v?(\d+(?:\.\d+)*)(?:\.[x*])?", text.lower(), re.ASCII)
+    if not found:
+        raise ValueError(text)
+    return found[1]
+
+
+def _python_version(text: str) -> str:
+    version = _version(text)
+    if version in ("3.1", "3.2"):
+        raise BadInput("python-version", f"YAML reads an unquoted {version}0 as {version}", f'"{version}0", in quotes')
+    if numbers(version)[0] != 3 or (3,) < numbers(version) < (3, 8):
+        raise ValueError(text)
+    return version
+
+
+def _environment(text: str) -> str:
+    return text.lower() if text.lower() in ("auto", "venv", "conda", "current") else text
+
+
+@dataclass(frozen=True)
+class SetupOptions:
+    accelerator: str = option(
+        f"One of {', '.join(f'`{name}`' for name in accelerators.ACCELERATORS)}; `auto` for the hardware found, which "
+        "is never `cpu`; or `none` for the Python environment alone.",
+        choice(*accelerators.ACCELERATORS, "auto", "none", aliases=accelerators.ALIASES),
+        "auto",
+    )
+    sdk_version: str = option(
+        "The SDK version that the job needs, as a prefix: `12` or `12.8`.",
+        Kind("a version, such as 12 or 12.8", _version, empty=""),
+    )
+    sdk_path: str = option("The SDK's folder, if it is not in a usual place.", TEXT)
+    install_sdk: bool = option(
+        "Install the CUDA or oneAPI compiler from conda-forge if it is missing.", BOOLEAN, "false"
+    )
+    simulated_devices: int = option(
+        "Simulate this many devices: the IPU model, or host devices in JAX for `cpu`.", COUNT
+    )
+    framework: tuple[str, ...] = option(
+        "The job's frameworks: `torch`, `jax`, `tensorflow`, `paddle`, `keras`; or `auto`; or `none`. It picks the "
+        "vendor's variables and what gets verified, and installs nothing.",
+        frameworks.FRAMEWORKS,
+    )
+    env: dict[str, str] = option("`NAME=value` lines to export. They win over the vendor's values.", VARIABLES)
+    environment: str = option(
+        "`venv`, `conda`, `current`, the folder of an existing environment, or `auto`.",
+        Kind("venv, conda, current, auto or a folder", _environment),
+        "auto",
+    )
+    python_version: str = option(
+        'The Python that the job needs, in quotes: `"3.10"`. It is fetched if the machine lacks it.',
+        Kind('a version from 3.8 on, such as "3.12"', _python_version, empty=""),
+    )
+    requirements: tuple[str, ...] = option("Requirements files. `{accelerator}` becomes the accelerator's name.", LINES)
+    packages: tuple[str, ...] = option(
+        "Packages as pip takes them, such as `-e .[{accelerator},test]`. A glob such as `dist/*.whl` takes the wheels "
+        "that fit.",
+        LINES,
+    )
+    install_args: tuple[str, ...] = option("Options for `pip install`, such as `--pre` or `--index-url`.", LINES)
+    conda_packages: tuple[str, ...] = option("Conda packages.", LINES)
+    conda_channels: tuple[str, ...] = option(
+        "Conda channels, best first. `nodefaults` leaves out the machine's.", NAMES
+    )
+    environment_file: str = option("A conda `environment.yml`.", TEXT)
+    cache_dir: str = option("Where to keep the cache. If empty, the runner's tool cache.", TEXT)

@@ -1,0 +1,186 @@
+"""Runs the phases in order: SDK, interpreter, fetch, install, late variables."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Callable, Sequence
+
+from accel_actions import accelerators, frameworks
+from accel_actions.accelerators.base import Accelerator, Sdk, Setup
+from accel_actions.accelerators.cpu import Cpu
+from accel_actions.errors import BadInput
+from accel_actions.job import Job
+from accel_actions.reporting import Reporter
+from accel_actions.results import Result, Table
+from accel_actions.setup import sdk as sdks
+from accel_actions.setup import user_variables
+from accel_actions.setup.options import SetupOptions
+from accel_actions.setup.packages import package_arguments, warn_of_hidden_frameworks, with_wheels_chosen
+from accel_actions.system.cache import Cache
+from accel_actions.system.interpreter import Interpreter, inspect, job_python
+
+Fetch = Callable[[Job, Interpreter], Sequence[Path]]
+
+
+class _NoAccelerator(Cpu):
+    name = "none"
+    can_simulate = False
+
+    def sdk_tag(self, version: str) -> str:
+        return ""
+
+
+def set_up(options: SetupOptions, job: Job, reporter: Reporter, fetch: Fetch | None = None) -> Result:
+    """`fetch` gives wheels to install in the same resolution as the packages."""
+    return _Phases(options, job, reporter, fetch).run()
+
+
+class _Phases:
+    def __init__(self, options: SetupOptions, job: Job, reporter: Reporter, fetch: Fetch | None) -> None:
+        self._options = options
+        self._job = job
+        self._reporter = reporter
+        self._fetch = fetch
+        self._variables = user_variables.with_earlier(options.env, job)
+        user_variables.apply(self._variables, job)
+        self._vendor = _choose_vendor(options, job)
+        self._packages = package_arguments(options.requirements, options.packages, self._vendor.name)
+
+    @cached_property
+    def _cache(self) -> Cache:
+        cache = Cache(self._options.cache_dir)
+        cache.prune()
+        return cache
+
+    def run(self) -> Result:
+        options, job = self._options, self._job
+        python = job_python(job)
+        sdk = self._find_sdk(python)
+        if self._wants_environment:
+            # The packages may bring the SDK, so a version that is missing so far is not yet a failure.
+            python = self._prepare_environment(sdk, python)
+            sdk = self._find_sdk(python) if not (options.sdk_path or options.install_sdk) else sdk
+        if not sdk and options.sdk_version and self._vendor.has_sdk:
+            raise sdks.sdk_missing(self._vendor, job, python, options.sdk_version)
+        self._remember(sdk)
+        self._vendor.finish_setup(job, self._activate(job, sdk, python))
+        user_variables.apply(self._variables, job)
+        return self._result(sdk, python)
+
+    @property
+    def _wants_conda(self) -> bool:
+        options = self._options
+        return bool(options.conda_packages or options.conda_channels or options.environment_file)
+
+    @property
+    def _wants_environment(self) -> bool:
+        options = self._options
+        asks = (self._packages, self._fetch, options.install_args, options.python_version, self._wants_conda)
+        return options.environment != "auto" or any(asks)
+
+    def _find_sdk(self, python: Interpreter | None) -> Sdk | None:
+        options, vendor, job = self._options, self._vendor, self._job
+        if options.sdk_path:
+            return sdks.named_sdk(vendor, job, options.sdk_path, options.sdk_version)
+        sdk = sdks.find_sdk(vendor, job, python, options.sdk_version, needs_compiler=options.install_sdk)
+        if not sdk and options.install_sdk and vendor.has_sdk:
+            return sdks.install_sdk(vendor, job, options.sdk_version, self._cache, self._reporter)
+        return sdk
+
+    def _prepare_environment(self, sdk: Sdk | None, original: Interpreter | None) -> Interpreter:
+        # Imported here, so that a job that installs nothing starts sooner.
+        from accel_actions.environments.conda_file import read_request
+        from accel_actions.environments.package_lines import arguments_from
+        from accel_actions.environments.pip_options import asks_for_packages
+        from accel_actions.setup.environment import Environments, Wanted
+
+        options, job = self._options, self._job
+        conda = None
+        if self._wants_conda:
+            if options.environment == "venv":
+                raise BadInput("environment", "a venv cannot take conda inputs", "conda or auto")
+            conda = read_request(options.conda_packages, options.conda_channels, options.environment_file)
+        arguments = [*(conda.pip_arguments if conda else ()), *self._packages]
+        arguments += arguments_from(options.install_args, "install-args")
+        installs = asks_for_packages(arguments) or bool(self._fetch)
+        self._remember(sdk)
+        environments = Environments(job, original, self._cache, self._reporter)
+        key = [os.getcwd(), *arguments, str(bool(self._fetch))]
+        environment = environments.enter(Wanted(options.environment, options.python_version, conda, key))
+        python = environment.python
+        if installs:
+            arguments = with_wheels_chosen(arguments, job, python)
+            arguments += map(str, self._fetch(job, python)) if self._fetch else ()
+            # On a copy, since what the vendor sets for good depends on what gets installed.
+            building = Job(job.variables)
+            self._activate(building, sdk, python)
+            environment.install(environments.installer(building), arguments)
+            python = inspect(python.executable, job)
+        warn_of_hidden_frameworks(original, python, self._reporter)
+        with self._reporter.group(f"Installed in {python.prefix}"):
+            self._reporter.info(
+                "\n".join(f"{name} {version}" for name, version in sorted(python.distributions.items()))
+            )
+        return python
+
+    def _activate(self, job: Job, sdk: Sdk | None, python: Interpreter | None) -> Setup:
+        options = self._options
+        names = frameworks.in_use(options.framework or job.recall("FRAMEWORK").split(), job, python)
+        setup = Setup(
+            sdk,
+            python,
+            sdk_was_named=bool(options.sdk_path or options.sdk_version or options.install_sdk),
+            frameworks=[frameworks.backend_of(name, job) for name in names],
+            simulated_devices=int(job.recall("SIMULATED_DEVICES") or 0),
+        )
+        path_before, pythons = job.entries("PATH"), [job.which("python"), job.which("python3")]
+        self._vendor.activate(job, setup)
+        _keep_python_first(job, path_before, pythons)
+        user_variables.apply(self._variables, job)
+        return setup
+
+    def _remember(self, sdk: Sdk | None) -> None:
+        options, job = self._options, self._job
+        job.remember("SDK_PATH", sdk.path if sdk else "")
+        job.remember("SDK_VERSION", sdk.version if sdk else "")
+        job.remember("SDK_TAG", self._vendor.sdk_tag(sdk.version if sdk else ""))
+        if options.framework:
+            job.remember("FRAMEWORK", " ".join(name for name in options.framework if name != "none"))
+        if options.simulated_devices:
+            job.remember("SIMULATED_DEVICES", str(options.simulated_devices))
+
+    def _result(self, sdk: Sdk | None, python: Interpreter | None) -> Result:
+        outputs = {
+            "accelerator": self._vendor.name,
+            "sdk-version": sdk.version if sdk else "",
+            "sdk-path": str(sdk.path) if sdk else "",
+            "sdk-tag": self._job.recall("SDK_TAG"),
+            "python-path": python.executable if python else "",
+            "python-version": python.version if python else "",
+        }
+        table = Table("Setup", ["Name", "Value"], [row for row in outputs.items() if row[1]])
+        return Result(dict(outputs), [table], self._job.exports())
+
+
+def _choose_vendor(options: SetupOptions, job: Job) -> Accelerator:
+    earlier = job.recall("ACCELERATOR")
+    name = (earlier or options.accelerator) if options.accelerator in ("auto", "none") else options.accelerator
+    vendor = _NoAccelerator() if name == "none" else accelerators.choose(name, job)
+    if options.simulated_devices and not vendor.can_simulate:
+        raise BadInput("simulated-devices", f"{vendor.name} has no simulator")
+    if vendor.name != earlier:
+        job.remember("SDK_PATH", "")
+        job.remember("SIMULATED_DEVICES", "")
+    job.remember("ACCELERATOR", vendor.name)
+    return vendor
+
+
+def _keep_python_first(job: Job, path_before: list[str], pythons: list[str | None]) -> None:
+    """An SDK's folders go behind the job's environment, and behind any Python that they would displace."""
+    environment = os.path.dirname(job.recall("ENVIRONMENT"))
+    displaced = [os.path.dirname(path) for path in pythons if path and job.which(os.path.basename(path)) != path]
+    is_own_folder = environment in (f"{job.get('VIRTUAL_ENV')}/bin", f"{job.get('CONDA_PREFIX')}/bin")
+    front = [*displaced, *([environment] if is_own_folder else [])]
+    job.prepend("PATH", *(folder for folder in path_before if folder in front))
