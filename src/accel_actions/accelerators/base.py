@@ -24,6 +24,7 @@ class Presence(enum.IntEnum):
 class Sdk:
     path: Path
     version: str  # empty when it does not say
+    has_compiler: bool = True
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Inventory:
     notes: list[str] = field(default_factory=list)  # evidence for a count that is too low, such as a mask
     warnings: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # added to the `report` output
+    passed_over: int = 0  # devices that a framework may see but that do not count, such as an integrated GPU
     doubt: Failure | None = None  # stands unless a framework computes on the device after all
 
 

@@ -11,10 +11,10 @@ from accel_actions.verification.framework_check import Proof
 
 def confirmed(doubt: Failure, failure: Failure) -> Failure:
     """The listing and the framework both found fault. The one nearer to the hardware is usually the cause."""
-    if failure.cause == "simulator":
+    if failure.cause in ("simulator", "device-busy"):
         return failure
-    doubt.evidence += [f"{failure.problem} ({failure.cause}).", *failure.evidence]
-    return doubt
+    evidence = [*doubt.evidence, f"{failure.problem} ({failure.cause}).", *failure.evidence]
+    return Failure(doubt.cause, doubt.problem, evidence, fix_in=doubt.fix_in, remedy=doubt.remedy)
 
 
 def correct(inventory: Inventory, proof: Proof, noun: str) -> None:
@@ -22,7 +22,7 @@ def correct(inventory: Inventory, proof: Proof, noun: str) -> None:
         inventory.warnings.append(f"{inventory.doubt.problem}, by the listing; but {proof.framework} computed.")
         inventory.doubt = None
     listed, count = inventory.devices, len(proof.devices)
-    if not listed or (proof.sees_every_device and len(listed) != count):
+    if not listed or (proof.sees_every_device and not 0 <= count - len(listed) <= inventory.passed_over):
         if listed:
             inventory.warnings.append(f"{len(listed)} {noun}s are listed, but {proof.framework} sees {count}.")
             inventory.notes.append(inventory.warnings[-1])

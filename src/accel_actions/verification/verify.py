@@ -90,11 +90,10 @@ class _Verification:
     def _check_framework(self, check: FrameworkCheck, inventory: Inventory, was_named: bool) -> Proof:
         self.findings.checking = check.name
         try:
-            proof = self._when_free(lambda: check.prove(inventory, self._deadline))
+            proof = self._when_free(lambda: self._prove(check, inventory))
         except Failure as failure:
-            if inventory.doubt:
-                raise second_opinion.confirmed(inventory.doubt, failure) from None
-            failure.evidence.insert(0, f"The driver check passed: {self.findings.devices_in_brief()}.")
+            if not inventory.doubt:
+                failure.evidence.insert(0, f"The driver check passed: {self.findings.devices_in_brief()}.")
             if failure.cause == "framework-cpu-only" and not was_named:
                 failure.remedy += f" If {check.name} is meant to use the CPU, set framework to the ones to check."
             raise
@@ -103,6 +102,14 @@ class _Verification:
         if proof.sees_every_device:
             self._plan.requirements.check_count(len(proof.devices), check.name, inventory, self._vendor.noun)
         return proof
+
+    def _prove(self, check: FrameworkCheck, inventory: Inventory) -> Proof:
+        try:
+            return check.prove(inventory, self._deadline)
+        except Failure as failure:
+            if not inventory.doubt:
+                raise
+            raise second_opinion.confirmed(inventory.doubt, failure) from None
 
     def _when_free(self, attempt: Callable[[], T]) -> T:
         """Tries again while the device is busy, as long as `wait` lasts and another try fits in the time left."""

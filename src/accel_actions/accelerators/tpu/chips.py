@@ -99,7 +99,8 @@ def _is_tpu(function: host.PciDevice) -> bool:
         return True
     if device in _DISK_AND_NIC or kind in _STORAGE_NETWORK_AND_DISPLAY_CLASSES:
         return False
-    return kind == _ACCELERATOR_CLASS or function.link("driver") == "vfio-pci" or bool(_vfio_node(function))
+    has_node = _vfio_node(function) or host.glob("/dev/accel[0-9]*")
+    return kind == _ACCELERATOR_CLASS or function.link("driver") == "vfio-pci" or bool(has_node)
 
 
 def _generation(function: host.PciDevice) -> Generation:

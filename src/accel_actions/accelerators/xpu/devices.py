@@ -49,6 +49,7 @@ def inventory(job: Job, deadline: Deadline) -> Inventory:
         [_device(index, gpu) for index, gpu in enumerate(discrete or gpus)],
         (discrete or gpus)[0]["driver"],
         notes=[*evidence.variables_set(job, *_SETTINGS), f"Intel GPUs on the PCI bus: {len(cards)}."],
+        passed_over=len(gpus) - len(discrete or gpus),
     )
 
 

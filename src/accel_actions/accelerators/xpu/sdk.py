@@ -35,7 +35,9 @@ def folders(job: Job) -> Iterator[Path]:
 
 def at(folder: Path) -> Sdk | None:
     if (folder / "setvars.sh").is_file():
-        return Sdk(folder, dotted(numbers((folder / "compiler/latest").resolve().name)))
+        compiler = folder / "compiler/latest"
+        has_compiler = any((compiler / name).exists() for name in ("bin/icpx", "linux/bin/icpx"))
+        return Sdk(folder, dotted(numbers(compiler.resolve().name)), has_compiler)
     if (folder / "oneapi-vars.sh").is_file():
         return Sdk(folder, dotted(numbers(folder.resolve().name)))
     for record in folder.glob("conda-meta/dpcpp_impl_*.json"):

@@ -15,19 +15,16 @@ def load(target: Target) -> dict[str, Any]:
 def compute(target: Target) -> Iterator[Computation]:
     import tensorflow as tf
 
-    kind = target["device"]
-    if kind in _START:
-        _START[kind](tf)
+    if target["device"] == "IPU":
+        yield ("IPU:0", "IPU:0", _compute_on_ipu(tf))
+        return
+    if target["device"] == "TPU" and tf.config.list_physical_devices("TPU"):
+        _start_tpu(tf)
+    left, right, one = map(tf.constant, (LEFT, RIGHT, 1.0))
     tf.config.set_soft_device_placement(False)
-
-    def multiply() -> Any:
-        return tf.matmul(tf.constant(LEFT), tf.constant(RIGHT)) + 1
-
-    devices = tf.config.list_logical_devices(kind)
-    for device in devices[:1] if kind == "IPU" else devices:  # it lists IPUs beyond the one that was configured
+    for device in tf.config.list_logical_devices(target["device"]):
         with tf.device(device.name):
-            # TPUs and IPUs run compiled programs. Compiling for a GPU would need ptxas, which the job may not.
-            result = tf.function(multiply, autograph=False, jit_compile=True)() if kind in _START else multiply()
+            result = tf.matmul(left, right) + one
         yield (_label(device.name), *read(result))
 
 
@@ -36,21 +33,23 @@ def read(tensor: Any) -> tuple[str, Any]:
 
 
 def _start_tpu(tf: Any) -> None:
-    if tf.config.list_physical_devices("TPU"):
-        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(os.environ.get("TPU_NAME") or "local")
-        tf.config.experimental_connect_to_cluster(resolver)
-        tf.tpu.experimental.initialize_tpu_system(resolver)
+    resolver = tf.distribute.cluster_resolver.TPUClusterResolver(os.environ.get("TPU_NAME") or "local")
+    tf.config.experimental_connect_to_cluster(resolver)
+    tf.tpu.experimental.initialize_tpu_system(resolver)
 
 
-def _start_ipu(tf: Any) -> None:
+def _compute_on_ipu(tf: Any) -> Any:
+    """The strategy runs a compiled function on an IPU or raises, and hands the result back to the host."""
     from tensorflow.python import ipu
 
     config = ipu.config.IPUConfig()
     config.auto_select_ipus = 1
     config.configure_ipu_system()
-
-
-_START = {"TPU": _start_tpu, "IPU": _start_ipu}
+    multiply = tf.function(lambda left, right: tf.matmul(left, right) + 1, autograph=False, jit_compile=True)
+    matrices = tf.constant(LEFT), tf.constant(RIGHT)
+    strategy = ipu.ipu_strategy.IPUStrategy()
+    with strategy.scope():
+        return strategy.run(multiply, args=matrices).numpy().tolist()
 
 
 def _label(name: str) -> str:

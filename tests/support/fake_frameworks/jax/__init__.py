@@ -8,9 +8,12 @@ import numpy
 
 settings = json.loads(os.environ.get("FAKE_JAX", "{}"))
 __version__ = settings.get("version", "0.10.2")
-Device = namedtuple("Device", "platform id")
+Device = namedtuple("Device", "platform id device_kind target_type", defaults=("", ""))
 _backend = settings.get("backend", "cuda")
-_devices = [Device(settings.get("platform", _backend), index) for index in range(settings.get("devices", 1))]
+_count, _target = settings.get("devices", 1), settings.get("target_type", "")
+if _backend == "ipu" and os.environ.get("JAX_IPU_USE_MODEL") == "true":
+    _count, _target = int(os.environ.get("JAX_IPU_DEVICE_COUNT", 1)), "IpuTargetType.IPU_MODEL"
+_devices = [Device(settings.get("platform", _backend), n, settings.get("name", ""), _target) for n in range(_count)]
 _default = Device("cpu", 0) if os.environ.get("JAX_PLATFORMS", "").startswith("cpu") else _devices[0]
 
 

@@ -14,7 +14,17 @@ def _init():
     exec(settings.get("on_init", ""))
 
 
-cuda = xpu = SimpleNamespace(init=_init, device_count=lambda: settings.get("devices", 1))
+cuda = xpu = SimpleNamespace(
+    init=_init, device_count=lambda: settings.get("devices", 1), get_device_name=lambda _: settings.get("name", "")
+)
+
+
+class _Module:
+    def eval(self):
+        return self
+
+
+nn = SimpleNamespace(Module=_Module)
 
 
 class Tensor:

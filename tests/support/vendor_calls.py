@@ -1,0 +1,67 @@
+"""Calls a vendor in this process, on a synthetic machine."""
+
+import os
+import sys
+
+import pytest
+
+from accel_actions.accelerators import ACCELERATORS
+from accel_actions.accelerators.base import Setup
+from accel_actions.errors import Failure
+from accel_actions.job import Job
+from accel_actions.setup.sdk import find_sdk
+from accel_actions.system.interpreter import inspect
+from accel_actions.system.process import Deadline
+from accel_actions.verification.requirements import Requirements
+from accel_actions.verification.verify import Plan, verify
+from tests.support.vendors import install_frameworks
+
+
+class Bench:
+    """A job on `machine`. Its Python sees no framework but the stand-ins that the test installs."""
+
+    def __init__(self, name, machine, variables=()):
+        self.vendor, self.machine = ACCELERATORS[name], machine
+        self.packages, self.warnings = machine.root.parent / "packages", []
+        start = {"PATH": "/usr/bin:/bin", "PYTHONPATH": str(self.packages), "TPU_SKIP_MDS_QUERY": "1"}
+        self.job = Job({**start, "PYTHONDONTWRITEBYTECODE": "1", **dict(variables)})
+
+    def install(self, *names):
+        install_frameworks(self.packages, *names)
+        return self
+
+    def set(self, **variables):
+        self.job.variables.update({name: os.fspath(value) for name, value in variables.items()})
+        return self
+
+    def set_up(self, version="", frameworks=(), simulated=0):
+        """Returns the SDK, and what was exported."""
+        self.job = Job(self.job.variables)
+        python = inspect(sys.executable, self.job)
+        sdk = find_sdk(self.vendor, self.job, python, version, needs_compiler=False)
+        setup = Setup(sdk, python, bool(version), frameworks, simulated)
+        self.vendor.activate(self.job, setup)
+        self.vendor.finish_setup(self.job, setup)
+        exports = self.job.exports()
+        self.job.remember("SIMULATED_DEVICES", str(simulated or ""))
+        self.job.remember("SDK_TAG", self.vendor.sdk_tag(sdk.version if sdk else ""))
+        return sdk, exports
+
+    def inventory(self):
+        return self.vendor.inventory(self.job, Deadline(120))
+
+    def verify(self, framework="none", wait=0, **requirements):
+        plan = Plan([framework], Requirements(**requirements), wait, 120, sys.executable)
+        return verify(self.vendor, self.job, plan, self).outputs
+
+    def fails(self, cause, framework="none", **options):
+        with pytest.raises(Failure) as raised:
+            self.verify(framework, **options)
+        assert raised.value.cause == cause, str(raised.value)
+        return str(raised.value)
+
+    def warning(self, text):
+        self.warnings.append(text)
+
+    def info(self, text):
+        pass
