@@ -132,6 +132,13 @@ def test_a_held_lock_is_busy_a_stale_one_is_not_and_both_stay(tpu, machine):
     assert lock.exists()
 
 
+def test_the_check_lets_libtpu_remove_its_own_lock(tpu, machine):
+    lock = machine.file("/tmp/libtpu_lockfile")
+    at_exit = f"import atexit, pathlib; atexit.register(pathlib.Path({str(lock)!r}).unlink, True)"
+    tpu.install("jax").set(**vendors.behaviour(jax={"backend": "tpu", "devices": 4, "on_init": at_exit})).verify("jax")
+    assert not lock.exists()
+
+
 @pytest.mark.parametrize("message", ["open(/dev/vfio/1): Device or resource busy", "libtpu multi-process lockfile"])
 def test_an_invisible_holder_is_still_busy(tpu, message):
     assert "No holder is visible" in tpu.install("jax").set(**raising(message)).fails("device-busy", "jax")

@@ -8,9 +8,12 @@ from __future__ import annotations
 import importlib
 import json
 import os
+import signal
 import sys
 from contextlib import suppress
 from typing import Any
+
+SECONDS_TO_RELEASE = 20
 
 
 def import_ours(*modules: str) -> list[Any]:
@@ -40,8 +43,14 @@ def main() -> None:
         if target["through_keras"] and target["keras_uses_it"] and computations:
             computations += keras.compute_with(framework, target)
     except BaseException as error:
-        probes.finish(error=f"{type(error).__name__}: {error}")
-    probes.finish(computations=computations)
+        probes.send(error=f"{type(error).__name__}: {error}")
+    else:
+        probes.send(computations=computations)
+    if not target["exclusive"]:
+        probes.finish()
+    # Only a clean exit removes the device's lock file, which would otherwise shut out other users.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(SECONDS_TO_RELEASE)
 
 
 if __name__ == "__main__":

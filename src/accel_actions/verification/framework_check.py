@@ -108,6 +108,7 @@ class FrameworkCheck:
             "must_be_default": target.must_be_default,
             "through_keras": self.name == "keras",
             "keras_uses_it": target.keras_uses_it,
+            "exclusive": self._vendor.exclusive,
         }
         command = [python.executable, str(Path(probes.__file__).with_name("framework.py")), json.dumps(request)]
         variables = {**self._job.variables, **_PROBE_VARIABLES, **target.variables}
