@@ -58,23 +58,27 @@ def test_an_ordinary_user_cleans_up_after_a_root_container_and_the_neighbours_li
     wait_until((neighbour.workspace / "out/log").exists)
     assert job.uses(ACTION, {"dry-run": "true"}).ok().log.count("Would stop container") == 2
     assert is_running(writer)
-    make_files(job.workspace, "out/kept")
+    make_files(job.workspace, "out/képt")
     (job.workspace / "out/link").symlink_to(job.home)
     before = snapshot(job.home)
-    step = job.uses(ACTION, {"keep": "out/kept"}).ok()
+    step = job.uses(ACTION, {"keep": "out/képt"}).ok()
     assert "through Docker" in step.log
-    assert (listing(job.workspace), snapshot(job.home)) == (["out", "out/kept"], before)
+    assert (listing(job.workspace), snapshot(job.home)) == (["out", "out/képt"], before)
     assert [is_running(name) for name in (writer, deaf, *spared)] == [False, False, True, True, True]
     assert listing(neighbour.workspace) == ["out", "out/log"]
+    job.run(f'sh "{job.action}/launcher/launch.sh" {ACTION} --phase job-started').ok()
+    assert [is_running(name) for name in spared] == [True, True, False]
 
 
 def test_a_workspace_that_root_took_over_is_handed_back_and_the_container_home_emptied(job):
     make_files(job.workspace, "f")
-    make_files(job.temp, "_github_home/.cache/x")
+    make_files(job.temp, "_github_home/.cache/x", "accel-actions-0/venv/x")
+    (job.temp / "accel-actions-0").chmod(0o700)
     os.chown(job.workspace, 0, 0)
     start_auto(job, "post").finish().ok()
     assert listing(job.workspace) == listing(job.temp / "_github_home") == []
     assert job.workspace.stat().st_uid == NOBODY
+    assert sorted(os.listdir(job.temp)) == ["_github_home", "_runner_file_commands"]
 
 
 def test_nothing_is_touched_where_the_engine_sees_another_folder_at_our_path(job, start, scratch):

@@ -108,14 +108,14 @@ def test_the_hook_recipe(job, start, hook):
     earlier, own = start(job, **EARLIER), start(job)
     make_files(job.workspace, "old", "../../_temp/_github_home/x", "../../_actions/org/action.yml")
     hook("STARTED").ok()
-    assert listing(job.workspace) == listing(job.temp / "_github_home") == []
-    assert (earlier.poll(), own.poll()) == (-signal.SIGTERM, None)
+    assert (listing(job.workspace), earlier.poll(), own.poll()) == ([], -signal.SIGTERM, None)
     make_files(job.workspace, ".git/config", "new")
     hook("CUSTOM").ok()
     assert listing(job.workspace) == [".git", ".git/config"]
     script(job.home / "bin/timeout", "exit 9")
     hook("COMPLETED").ok()
     assert (listing(job.workspace), own.poll()) == ([], -signal.SIGTERM)
+    assert listing(job.temp / "_github_home") == []
     assert (job.work / "_actions/org/action.yml").exists()
 
 

@@ -1,5 +1,6 @@
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -150,14 +151,14 @@ def with_sudo(job, scratch):
 @pytest.mark.usefixtures("with_sudo")
 def test_sudo_removes_roots_files_under_the_same_guards(job, scratch):
     make_files(scratch, "data/precious")
-    make_files(job.workspace, "d/f", "d/a.log", "d/mount/hidden", "secret/x")
+    make_files(job.workspace, "d/f", "d/é.log", "d/mount/hidden", "secret/x")
     (job.workspace / "d/link").symlink_to(scratch / "data")
     (job.workspace / "secret").chmod(0o700)
     os.chown(job.workspace, 0, 0)
     before = snapshot(scratch / "data")
     in_mount_namespace(job, f"mount --bind {scratch}/data d/mount")
-    step = job.uses(ACTION, {"keep": "**/*.log"}).ok()
-    assert listing(job.workspace) == ["d", "d/a.log", "d/mount", "d/mount/hidden"]
+    step = job.uses(ACTION, {"keep": "**/é.*"}).ok()
+    assert listing(job.workspace) == ["d", "d/mount", "d/mount/hidden", "d/é.log"]
     assert (step.outputs["removed"], snapshot(scratch / "data")) == ("4", before)
     assert (job.workspace.stat().st_uid, os.listdir(job.workspace.parent)) == (NOBODY, ["project"])
 
@@ -249,4 +250,26 @@ def test_the_oldest_and_the_newest_python_work_as_root_too(job, python):
     make_files(job.workspace, "d/f")
     job.env["ACCEL_ACTIONS_LAUNCHER_PYTHON"] = part(python) / "bin/python"
     job.uses(ACTION, {"stop-leftovers": "false"}).ok()
+    assert listing(job.workspace) == []
+
+
+def test_it_starts_when_the_jobs_libraries_would_break_python(job):
+    make_files(job.workspace, "lib/libz.so.1", "lib/libssl.so.3")
+    job.uses(ACTION, env={"LD_LIBRARY_PATH": job.workspace / "lib"}).ok()
+    assert listing(job.workspace) == []
+
+
+def test_an_engine_that_is_down_does_not_stop_the_wipe(job, scratch):
+    make_files(job.workspace, "a")
+    step = job.uses(ACTION, env={"DOCKER_HOST": f"unix://{write(scratch / 'not-a-socket')}"}).ok()
+    assert "containers could not be checked" in step.log
+    assert listing(job.workspace) == []
+
+
+@pytest.mark.usefixtures("with_sudo")
+def test_a_copy_of_the_action_in_the_workspace_removes_itself_and_roots_files(job):
+    job.action = shutil.copytree(job.action, job.workspace / "action", symlinks=True)
+    subprocess.run(["chown", "-R", str(NOBODY), job.action], check=True)
+    make_files(job.workspace, "d/f")
+    job.uses(ACTION).ok()
     assert listing(job.workspace) == []

@@ -117,7 +117,9 @@ def test_a_job_with_no_workspace_is_refused(workspace, monkeypatch, value):
     assert "GITHUB_WORKSPACE" in refusal(".")
 
 
-@pytest.mark.parametrize("paths", [[], ["# only a comment"], ["build/x"]])
+@pytest.mark.parametrize(
+    "paths", [[], ["# only a comment"], ["build/x"], ["build/*"], ["a, b"], ["$HOME/x"], ["- build"]]
+)
 def test_a_path_must_name_a_folder(workspace, paths):
     with pytest.raises(BadInput):
         targets.choose_folders(paths, guards.find_workspace())

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from accel_actions.workspace import elevation, targets
-from accel_actions.workspace.standalone import folders, removal, walk, workers
+from accel_actions.workspace.standalone import as_root, folders, removal, walk, workers
 from tests.support.cleanup import listing, make_files, snapshot
 
 
@@ -20,6 +20,7 @@ from tests.support.cleanup import listing, make_files, snapshot
 def _both_ways_of_working(request, monkeypatch):
     monkeypatch.setattr(workers, "_ENTRIES_PER_WAIT", 10**9 if request.param == "threads" else 0)
     monkeypatch.setattr(workers, "_waits_so_far", iter(range(10**9)).__next__)
+    monkeypatch.setattr(workers, "_FIRST_LEASE", 8)
     monkeypatch.setattr(walk, "_ENTRIES_BETWEEN_CHECKS", 1)
     monkeypatch.setattr(removal, "_PAUSES", (0,) * len(removal._PAUSES))
 
@@ -203,6 +204,15 @@ def test_it_finishes_when_no_thread_can_be_started(folder, monkeypatch):
     monkeypatch.setattr(workers.Thread, "start", refuse)
     make_files(folder, "a/b/c", "d/e")
     assert (empty(folder).removed, listing(folder)) == (5, [])
+
+
+@pytest.mark.parametrize(("marker", "inode_offset"), [("absent", 0), ("marker", 1)])
+def test_root_needs_both_the_marker_and_the_inode(folder, marker, inode_offset):
+    make_files(folder, "marker", "precious")
+    target = target_of(folder)._replace(inode=folder.stat().st_ino + inode_offset)
+    with pytest.raises(SystemExit, match="does not see the same folder"):
+        as_root.main({"target": target, "marker": str(folder / marker), "hand_back": False})
+    assert listing(folder) == ["marker", "precious"]
 
 
 def test_what_runs_as_root_imports_only_the_standard_library_and_earlier_modules():

@@ -61,7 +61,7 @@ class Cleanup:
         plan = self._plan
         survivors = self._stop_leftovers()
         tallies = [self._empty(target) for target in plan.targets]
-        if plan.workspace and (plan.phase.job_is_over or plan.phase.between_jobs):
+        if plan.workspace and plan.phase.job_is_over:
             tallies += map(self._remove_temporary, temporary_targets())
         removed, remaining = sum(tally.removed for tally in tallies), sum(tally.remaining for tally in tallies)
         result = Result({"removed": removed, "free-disk": self._free_mebibytes(), "remaining": remaining})
@@ -114,6 +114,7 @@ class Cleanup:
         if not self._plan.dry_run and os.path.basename(target.path) != CONTAINER_HOME:
             with suppress(OSError):  # what is still in it has been counted
                 os.rmdir(target.path)
+                return Tally(tally.removed + 1)
         return tally
 
     def _free_mebibytes(self) -> int:

@@ -51,7 +51,7 @@ class Root:
     def stop_leftovers(self, claim: Claim) -> list[int]:
         """For processes started with `sudo -E`, which we can neither examine nor signal. Returns the survivors."""
         with suppress(NotElevated, OSError):
-            return list(self._sudo({"claim": claim}, "survivors").values["survivors"])
+            return list(self._sudo({"claim": claim}, "survivors", seconds=60).values["survivors"])
         return []
 
     def empty(self, target: Target, claim: Claim | None, *, hand_back: bool) -> Tally:
@@ -71,17 +71,20 @@ class Root:
         raise NotElevated("\n".join(reasons))
 
     def _command(self, request: dict[str, Any]) -> list[str]:
-        return [str(self._python), "-I", "-S", "-B", "-c", _BOOTSTRAP, json.dumps(request), self._program]
+        # Root reads names as UTF-8 whatever our locale is, and a glob must match the same bytes there.
+        text = os.fsencode(json.dumps(request, ensure_ascii=False)).decode(errors="surrogateescape")
+        options = ["-I", "-S", "-B", "-X", "utf8"]
+        return [str(self._python), *options, "-c", _BOOTSTRAP, json.dumps(json.loads(text)), self._program]
 
-    def _sudo(self, request: dict[str, Any], last: str) -> _Answer:
+    def _sudo(self, request: dict[str, Any], last: str, seconds: float = _SECONDS) -> _Answer:
         sudo = shutil.which("sudo")
         if not sudo:
             raise NotElevated("it is not installed")
         answer = _Answer(self._reporter)
         command = [sudo, "-n", "--", *self._command(request)]
-        variables = {"PATH": os.defpath, "LC_ALL": "C.UTF-8"}
+        variables = {"PATH": os.defpath, "LC_ALL": "C"}
         try:
-            process.run(command, process.Deadline(_SECONDS), variables, cwd="/", on_line=answer.add)
+            process.run(command, process.Deadline(seconds), variables, cwd="/", on_line=answer.add)
         except process.TimedOut as error:
             raise NotElevated(error.problem) from None
         return answer.ending_with(last)

@@ -104,7 +104,7 @@ class Engine:
                 entrypoint=list(command),
                 user="0:0",
                 working_dir="/",
-                environment={"NVIDIA_VISIBLE_DEVICES": "void", "LC_ALL": "C.UTF-8"},
+                environment={"NVIDIA_VISIBLE_DEVICES": "void"},
                 host_config=self.api.create_host_config(mounts=mounts, **_CONFINED),
                 use_config_proxy=False,
             )

@@ -41,7 +41,7 @@ def stop_any_containers(workspace: Workspace, reporter: Reporter, *, between_job
             with engine.connect() as docker:
                 return stop_containers(docker, workspace, reporter, between_jobs=between_jobs, dry_run=dry_run)
         except engine.EngineError as error:
-            reporter.info(f"Leftover containers were not looked for: {error}")
+            reporter.info(f"Leftover containers could not be checked: {error}")
     return []
 
 

@@ -30,7 +30,13 @@ def choose_folders(paths: Sequence[str], workspace: Workspace | None) -> list[Pa
     lines = [text for line in paths if (text := re.sub(r"^#.*|\s+#\s.*", "", line))]
     if not lines:
         raise BadInput("path", "it names no folder", "folders to empty, one a line")
-    return list(dict.fromkeys(guards.check(line, workspace) for line in lines))
+    folders = {guards.check(line, workspace): line for line in lines}
+    for folder, line in folders.items():
+        if re.search(r"[*?,$'\"]|^~|^-\s", line) and not os.path.exists(folder):  # skipping it would be a false pass
+            raise BadInput(
+                "path", f"there is no folder {line!r}", "plain folders, one a line, with no glob or variable"
+            )
+    return list(folders)
 
 
 def make_targets(folders: Sequence[Path], keep: Sequence[str], workspace: Workspace | None) -> list[Target]:

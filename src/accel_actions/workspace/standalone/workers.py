@@ -1,4 +1,4 @@
-"""Runs removals in the caller's thread, or in many threads once they turn out to wait for a disk or a server.
+"""Runs removals in the caller's thread, or in many threads while they turn out to wait for a disk or a server.
 
 Where they do not wait, as on tmpfs, threads would only fight over the interpreter's lock.
 """
@@ -17,6 +17,8 @@ from typing import Callable, NamedTuple, Sequence
 THREADS = 24
 BACKLOG = 96  # each task holds a file descriptor
 _ENTRIES_PER_WAIT = 8  # above this, waiting is too rare to be worth hiding
+_FIRST_LEASE = 2048  # entries
+_LONGEST_LEASE = 32768
 
 
 class _Task(NamedTuple):
@@ -34,6 +36,8 @@ class Workers:
         self._queue: SimpleQueue[_Task | None] = SimpleQueue()
         self._backlog: deque[Future[None]] = deque()
         self._waits = _waits_so_far()
+        self._lease = 0
+        self._next_lease = _FIRST_LEASE
 
     def __enter__(self) -> Workers:
         return self
@@ -44,18 +48,21 @@ class Workers:
             thread.join()
 
     def adapt(self, entries: int) -> None:
-        """`entries` is how many were handled since the last call."""
-        before, self._waits = self._waits, _waits_so_far()
-        if not self._threads and (self._waits - before) * _ENTRIES_PER_WAIT > entries:
-            with suppress(RuntimeError):
-                for _ in range(THREADS):
-                    thread = Thread(target=self._serve, daemon=True)
-                    thread.start()
-                    self._threads.append(thread)
+        """`entries` is how many were handled since the last call. Threads get a lease, and then we measure again."""
+        if self._lease > 0:
+            self._lease -= entries
+            if self._lease <= 0:
+                self.drain()
+        elif (_waits_so_far() - self._waits) * _ENTRIES_PER_WAIT > entries and self._start_threads():
+            self._lease = self._next_lease
+            self._next_lease = min(2 * self._lease, _LONGEST_LEASE)
+        else:
+            self._next_lease = _FIRST_LEASE
+        self._waits = _waits_so_far()
 
     def run(self, work: Callable[[int], None], fd: int, after: Sequence[Future[None]] = ()) -> list[Future[None]]:
         """Calls `work(fd)` now, or soon with a copy of `fd`. Returns what a later task must wait for."""
-        if not self._threads:
+        if self._lease <= 0:
             work(fd)
             return []
         self.drain(BACKLOG - 1)
@@ -67,6 +74,14 @@ class Workers:
     def drain(self, leaving: int = 0) -> None:
         while len(self._backlog) > leaving:
             self._backlog.popleft().result()
+
+    def _start_threads(self) -> bool:
+        with suppress(RuntimeError):
+            while len(self._threads) < THREADS:
+                thread = Thread(target=self._serve, daemon=True)
+                thread.start()
+                self._threads.append(thread)
+        return bool(self._threads)
 
     def _serve(self) -> None:
         while task := self._queue.get():
