@@ -1,4 +1,5 @@
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,7 @@ EVERY_VENDOR = builds(
         *((mark, mark) for mark in ("cpu", "cu118", "cu128", "rocm6.2", "xpu", "tpu", "ipu.sdk330", "maca3.0.0")),
         *(("cu126", "cu121"), ("cu129", "cu128"), ("cuda12.8", "cu128"), ("+CU130", "cu130"), ("rocm6.4", "rocm6.2")),
         *(("330", "ipu.sdk330"), ("sdk320", "ipu.sdk320")),
+        *(("CUDA 12.9", "cu128"), ("cuda-12.1", "cu121"), ("rocm_6.1", "rocm6.1")),
     ],
 )
 def test_a_tag_alone_picks_its_vendors_newest_build_that_runs(tag, mark):
@@ -115,6 +117,24 @@ def test_builds_that_differ_in_something_else_are_not_guessed_at():
     assert "p-*+cu12torch2.5-*.whl" in failure("several-builds", names, using=chooser("cu124"))
     assert choose(names, "*torch2.4*", chooser("cu124")) == names[:1]
     assert choose(names, using=chooser("cu12torch2.4")) == names[:1]
+
+
+@pytest.mark.parametrize(
+    "marks", [("", "musa"), ("dtk2404", "musa"), ("cu12_torch2.4", "cu12_torch2.5"), ("cu12abiFALSE", "cu12abiTRUE")]
+)
+def test_each_glob_that_a_tie_suggests_gives_that_build(tmp_path, choose_local, marks):
+    names = builds(*marks)
+    globs = re.findall(r"p-\S*\*\.whl", failure("several-builds", names, using=chooser("cu126")))
+    files = [write(tmp_path / name) for name in names]
+    assert [choose(names, glob, chooser("cu126"))[0] for glob in globs] == names
+    assert [choose_local(glob)[glob][0] for glob in globs] == files
+
+
+def test_a_tag_that_names_a_whole_build_gets_no_other():
+    names = [*builds("cu124torch2.5"), *builds("cu124torch2.10", version="2.0")]
+    assert choose(names, using=chooser("cu124torch2.5")) == names[:1]
+    assert "not the build cu124torch2.1" in failure("no-wheel-fits", names, using=chooser("cu124torch2.1"))
+    assert choose(builds("cu121"), using=chooser("cu124torch2.5")) == builds("cu121")
 
 
 PLATFORMS = [

@@ -1,8 +1,9 @@
+import os
 import random
 
 import pytest
 
-from accel_actions.wheels import client, download
+from accel_actions.wheels import client, download, store
 from tests.support.fetching import NAME, Fetching
 from tests.support.github import answer, hang_up, sending, sha256
 
@@ -126,7 +127,9 @@ def test_no_digest_is_said_unless_a_hash_is_pinned(fetching, absent):
     assert "not verified" in fetching.log and f"{sha256(asset.file)}  {NAME}" in fetching.log
 
 
-@pytest.mark.parametrize("line", ["{}  " + NAME, "{} *dist/" + NAME, "sha256:{} # why", "{}  " + NAME + " # why"])
+@pytest.mark.parametrize(
+    "line", ["{}  " + NAME, "{} *dist/" + NAME, "sha256:{} # why", "{}  -", "{}  " + NAME + " # why"]
+)
 def test_pins_are_read_as_people_paste_them(fetching, line):
     asset = fetching.publish()
     fetching.gets(asset, sha256=["# pins", f"{WRONG}  other.whl", line.format(sha256(asset.file).upper())])
@@ -171,8 +174,44 @@ def test_neither_an_assets_name_nor_a_link_writes_outside_the_folder(fetching, g
     assert outside.read_text() == "kept"
 
 
-def test_a_path_that_is_a_file_is_bad_input(fetching):
-    assert "Input path" in fetching.fails("bad-input", path=str(fetching.publish().file))
+def test_a_path_that_cannot_be_a_folder_is_bad_input(fetching):
+    for path in (fetching.publish().file, fetching.folder / ("x" * 300)):
+        assert "Input path" in fetching.fails("bad-input", path=str(path))
+
+
+def test_a_damaged_download_with_no_digest_does_not_outlast_its_job(fetching, github):
+    asset = fetching.publish(1000, digest=None)
+    whole, pins = asset.file.read_bytes(), [sha256(asset.file)]
+    altered = answer(200, whole[:900] + bytes(8) + whole[908:])
+    github.faults["storage"] = [altered, answer(200, bytes(len(whole))), altered]
+    fetching.fails("hash-mismatch", sha256=pins)
+    fetching.run()
+    assert "no readable wheel metadata" in fetching.log and not list(fetching.cache.rglob("*.whl"))
+    fetching.run()
+    assert not fetching.gets(asset, sha256=pins).cache_hit
+    assert [file.stem for file in fetching.cache.rglob("*.whl")] == pins
+
+
+def test_what_a_killed_job_left_is_removed_on_a_cache_hit_too(fetching):
+    asset = fetching.publish()
+    fetching.gets(asset)
+    (entry,) = fetching.cache.rglob("*.whl")
+    for folder in (entry.parent, fetching.path):
+        with store.partial_file(folder) as left:
+            pass
+        left.touch()
+        os.utime(left, (0, 0))
+    assert fetching.gets(asset).cache_hit
+
+
+def test_a_running_jobs_partial_file_and_a_users_own_are_left(tmp_path):
+    users = tmp_path / ".notes.part"
+    users.touch()
+    os.utime(users, (0, 0))
+    with store.partial_file(tmp_path) as running:
+        running.touch()
+        store.remove_abandoned(tmp_path)
+        assert set(tmp_path.iterdir()) == {users, running}
 
 
 @pytest.mark.parametrize("fields", [{}, {"digest": None}])

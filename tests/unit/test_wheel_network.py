@@ -113,3 +113,9 @@ def test_a_proxy_that_refuses_is_named_without_its_password(fetching, trusted, m
         message = fetching.fails("download-failed")
     assert "through the proxy" in message and "407" in message
     assert "wr0ng-password" not in fetching.log
+
+
+def test_a_malformed_proxy_fails_at_once_without_its_password(fetching, trusted, monkeypatch):
+    with proxy(monkeypatch, "unenc0ded#password"):
+        assert "percent-encoded" in fetching.fails("download-failed")
+    assert "unenc0ded" not in fetching.log and not fetching.pauses

@@ -80,6 +80,12 @@ def test_an_unfinished_upload_is_skipped(fetching, github):
     github.upload(github.latest, fetching.wheel("p-2.0-py3-none-any.whl"), state="starter", size=0)
     assert "upload is not finished" in fetching.fails("wheel-not-found", wheels="p-2*")
     fetching.gets(finished)
+    assert "p-2.0-py3-none-any.whl is passed over" in fetching.log
+
+
+def test_an_asset_with_no_valid_wheel_name_is_pointed_out(fetching):
+    fetching.publish(name="p-nightly-py3-none-any.whl")
+    assert "any.whl (not a valid wheel name" in fetching.fails("wheel-not-found")
 
 
 def test_repository_release_and_wheel_are_told_apart(fetching):

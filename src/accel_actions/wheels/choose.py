@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, Mapping, Sequence
@@ -41,9 +42,9 @@ class Chooser:
         ranks = {wheel: self._rank(wheel, wanted) for wheel in fitting}
         top = max(ranks.values())
         leaders = [wheel for wheel in fitting if ranks[wheel] == top]
-        if len({wheel.local_version for wheel in leaders if marks(wheel)}) > 1:
+        if len({wheel.local_version for wheel in leaders}) > 1:
             raise _several_builds(leaders)
-        best = max(leaders, key=lambda wheel: (wheel.version, self.python.rank(wheel.tags), wheel.build))
+        best = max(leaders, key=lambda wheel: (self.python.rank(wheel.tags), wheel.build))
         self._warn_of_doubts(best, candidates)
         return best
 
@@ -57,8 +58,7 @@ class Chooser:
     def _rank(self, wheel: Wheel, wanted: list[Wanted]) -> tuple[Any, ...]:
         """A build for the SDK beats even a newer wheel with no mark, which is often the project's CPU build."""
         admitted = self.prerelease or not wheel.version.is_prerelease or all(item.admits_prereleases for item in wanted)
-        spelt_as_the_tag = bool(self.sdk.tag) and self.sdk.tag in wheel.local_version
-        return bool(marks(wheel)), admitted, Version(wheel.version.public), self.sdk.built_for(wheel), spelt_as_the_tag
+        return bool(marks(wheel)), admitted, Version(wheel.version.public), self.sdk.built_for(wheel)
 
     def _warn_of_doubts(self, best: Wheel, candidates: list[Wheel]) -> None:
         if not self.sdk.can_judge(best):
@@ -100,11 +100,13 @@ def _sdk_unknown(fitting: list[Wheel]) -> Failure:
 def _several_builds(leaders: list[Wheel]) -> Failure:
     return Failure(
         "several-builds",
-        f"Several builds of {leaders[0].project} fit equally well, and they differ in something other than the SDK",
+        f"Several builds of {leaders[0].project} fit equally well, and the job's SDK does not tell them apart",
         [wheel.source for wheel in leaders],
-        remedy=f"name one with a glob, such as {_glob_for(leaders[-1])}.",
+        remedy=f"name one with a glob: {' or '.join(dict.fromkeys(map(_glob_for, leaders)))}.",
     )
 
 
 def _glob_for(wheel: Wheel) -> str:
-    return f"{wheel.file_name.partition('-')[0]}-*+{wheel.local_version}-*.whl"
+    """In the file's own spelling, which the parsed version has lost."""
+    project, version, *_ = wheel.file_name.split("-")
+    return f"{project}-{re.sub(r'.*[+]', '*+', version)}-*.whl"

@@ -54,7 +54,11 @@ class Client:
                         yield response
                         return
                     url = _redirect_target(response)
-        except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
+        except ValueError:  # its text quotes the address, which may hold a proxy's password
+            problem = f"The address of {host_of(url)}, or of the proxy for it, cannot be used"
+            remedy = "give a proxy as http://USER:PASSWORD@HOST:PORT, with the password percent-encoded."
+            raise Failure("download-failed", problem, fix_in="runner", remedy=remedy) from None
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             raise _network_error(error, url) from None
         raise Failure("unexpected-answer", f"{host_of(url)} redirects without end", fix_in="runner")
 

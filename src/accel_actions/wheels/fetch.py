@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from accel_actions.wheels.download import damaged, download, size_text
 from accel_actions.wheels.releases import Asset, Releases
 from accel_actions.wheels.request import Request
 from accel_actions.wheels.sdk import JobSdk
-from accel_actions.wheels.store import Entry, copy_and_hash, copy_intact, partial_file
+from accel_actions.wheels.store import Entry, copy_and_hash, copy_intact, partial_file, remove_abandoned
 from accel_actions.wheels.tags import tags_of
 from accel_actions.wheels.wanted import Wanted
 from accel_actions.wheels.wheel import Wheel, check_contents, read_asset_name
@@ -42,6 +43,7 @@ class _Item:
     wheel: Wheel
     asset: Asset
     entry: Entry
+    arriving: Path  # the download, which the cache keeps once it has passed
     staged: Path  # where it waits, beside its final place, until every wheel has passed
     sha256: str = ""
     from_cache: bool = False
@@ -59,15 +61,17 @@ def fetch(request: Request, job: Job, python: Interpreter, reporter: Reporter) -
         request.pins.check(wheel, asset.sha256)
     cache = Cache(request.cache_dir)
     _make(folder)
+    remove_abandoned(folder)
     with ExitStack() as stack:
-        items = [
-            _Item(wheel, asset, Entry(cache, asset), stack.enter_context(partial_file(folder)))
-            for wheel, asset in chosen.items()
-        ]
+        items = []
+        for wheel, asset in chosen.items():
+            entry = Entry(cache, asset)
+            arriving, staged = (stack.enter_context(partial_file(place)) for place in (entry.folder, folder))
+            items.append(_Item(wheel, asset, entry, arriving, staged))
         cache.prune()
-        _download([item for item in items if not _take_from_cache(item, reporter)], client, reporter)
+        _download([item for item in items if not _take_from_cache(item, request, reporter)], client, reporter)
         for item in items:
-            _check(item, request, reporter)
+            _check_and_keep(item, request, reporter)
         files = [item.staged.replace(folder / item.wheel.file_name) for item in items]
     return Fetched(tag, files, folder, all(item.from_cache for item in items), _table(request, tag, items))
 
@@ -84,24 +88,30 @@ def _destination(path: str) -> Path:
 def _make(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
         raise BadInput("path", f"{folder} cannot be made a folder", "a writable folder", [str(error)]) from None
     if not os.access(folder, os.W_OK):
         raise BadInput("path", f"{folder} cannot be written to", "a writable folder")
 
 
 def _choose(request: Request, tag: str, assets: list[Asset], chooser: Chooser) -> dict[Wheel, Asset]:
-    wheels = {wheel: asset for asset in assets if asset.is_uploaded and (wheel := read_asset_name(asset.name))}
+    wheels = {wheel: asset for asset in assets if (wheel := read_asset_name(asset.name))}
     wanted = [item for item in request.wanted if item.applies(chooser.python.markers)]
-    matches = {item: list(filter(item.matches, wheels)) for item in wanted}
+    uploaded = [wheel for wheel, asset in wheels.items() if asset.is_uploaded]
+    matches = {item: list(filter(item.matches, uploaded)) for item in wanted}
     for item in wanted:
         if not matches[item]:
             raise _not_in_release(item, request, tag, assets)
+    for wheel, asset in wheels.items():
+        if not asset.is_uploaded and any(item.matches(wheel) for item in wanted):
+            chooser.reporter.warning(f"{asset.name} is passed over, because its upload is not finished.")
     return {wheel: wheels[wheel] for wheel in chooser.choose(matches).values()}
 
 
 def _not_in_release(wanted: Wanted, request: Request, tag: str, assets: list[Asset]) -> Failure:
-    names = [asset.name + ("" if asset.is_uploaded else " (its upload is not finished)") for asset in assets]
+    names = list(map(_described, assets))
     listing = [*names[:30], f"and {len(names) - 30} more." if len(names) > 30 else ""]
     return Failure(
         "wheel-not-found",
@@ -111,8 +121,14 @@ def _not_in_release(wanted: Wanted, request: Request, tag: str, assets: list[Ass
     )
 
 
-def _take_from_cache(item: _Item, reporter: Reporter) -> bool:
-    if stored := item.entry.stored():
+def _described(asset: Asset) -> str:
+    if asset.name.endswith(".whl") and not read_asset_name(asset.name):
+        return f"{asset.name} (not a valid wheel name, which is PROJECT-VERSION-PYTHON-ABI-PLATFORM.whl)"
+    return asset.name + ("" if asset.is_uploaded else " (its upload is not finished)")
+
+
+def _take_from_cache(item: _Item, request: Request, reporter: Reporter) -> bool:
+    if stored := item.entry.stored({item.asset.sha256} if item.asset.sha256 else request.pins.of(item.wheel)):
         item.from_cache, item.sha256 = copy_intact(stored, item.staged), stored.stem
         if not item.from_cache:
             reporter.warning(f"The cached copy of {item.asset.name} was damaged, so it is fetched again.")
@@ -123,24 +139,24 @@ def _download(items: list[_Item], client: Client, reporter: Reporter) -> None:
     if not items:
         return
     reporter.info(f"Downloading {size_text(sum(item.asset.size for item in items))}")
-    with ExitStack() as stack:
-        files = {item.asset: stack.enter_context(partial_file(item.entry.folder)) for item in items}
-        download(files, client, reporter)
-        for item in items:
-            item.sha256 = copy_and_hash(files[item.asset], item.staged)
-            if item.asset.sha256 not in ("", item.sha256):
-                raise damaged(item.asset, f"GitHub's digest: {item.asset.sha256}", f"Received:        {item.sha256}")
-            item.entry.keep(files[item.asset], item.sha256)
+    download({item.asset: item.arriving for item in items}, client, reporter)
+    for item in items:
+        item.sha256 = copy_and_hash(item.arriving, item.staged)
 
 
-def _check(item: _Item, request: Request, reporter: Reporter) -> None:
-    wheel = item.wheel
+def _check_and_keep(item: _Item, request: Request, reporter: Reporter) -> None:
+    wheel, is_verified = item.wheel, bool(item.asset.sha256 or request.pins)
+    if item.asset.sha256 not in ("", item.sha256):
+        raise damaged(item.asset, f"GitHub's digest: {item.asset.sha256}", f"Received:        {item.sha256}")
     request.pins.check(wheel, item.sha256)
-    if not check_contents(wheel, item.staged):
+    is_readable = check_contents(wheel, item.staged)
+    if not item.from_cache and (is_verified or is_readable):
+        item.entry.keep(item.arriving, item.sha256)
+    if not is_readable:
         reporter.warning(f"{wheel.source} has no readable wheel metadata, so it will not install.")
     if wheel.file_name != wheel.source:
         reporter.warning(f"{wheel.source} lost its + when it was uploaded; it is saved as {wheel.file_name}.")
-    if not (item.asset.sha256 or request.pins):
+    if not is_verified:
         advice = f"To pin it, add this line to {request.input('sha256')}:\n{item.sha256}  {wheel.source}"
         reporter.warning(f"{wheel.source} is not verified, except for its size: GitHub has no digest for it. {advice}")
 

@@ -18,18 +18,22 @@ class Pins:
         self._by_name: dict[str, set[str]] = {}  # hashes with no file name are under ""
         for line in lines:
             if found := _LINE.fullmatch(line):
-                self._by_name.setdefault(os.path.basename(found[2] or ""), set()).add(found[1].lower())
+                name = "" if found[2] in (None, "-") else os.path.basename(found[2])  # "-" is a pipe
+                self._by_name.setdefault(name, set()).add(found[1].lower())
             elif not line.startswith("#"):
                 raise BadInput(input_name, f"cannot use {line!r}", "lines as sha256sum prints them")
 
     def __bool__(self) -> bool:
         return bool(self._by_name)
 
+    def of(self, wheel: Wheel) -> set[str]:
+        return next(filter(None, map(self._by_name.get, (wheel.source, wheel.file_name, ""))), set())
+
     def check(self, wheel: Wheel, sha256: str) -> None:
         """With an empty `sha256`, which is one not known yet, it checks only that the wheel has a pin."""
         if not self:
             return
-        pinned = self._by_name.get(wheel.source) or self._by_name.get(wheel.file_name) or self._by_name.get("")
+        pinned = self.of(wheel)
         if not pinned:
             problem = f"{self._input_name} has no line for {wheel.source}"
             raise Failure("hash-missing", problem, remedy="add one: once any wheel is pinned, all must be.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property, lru_cache
 
 from accel_actions.accelerators import ACCELERATORS
@@ -33,7 +34,7 @@ class JobSdk:
 
     def __init__(self, job: Job, given_tag: str = "") -> None:
         self._job = job
-        self.tag = (given_tag or job.recall("SDK_TAG")).lower().lstrip("+")
+        self.tag = re.sub(r"[\s_-]+", ".", given_tag or job.recall("SDK_TAG")).lower().lstrip("+")
         self.vendor = ACCELERATORS.get(job.recall("ACCELERATOR"))
         if self.tag and (given_tag or not self.vendor):
             self.vendor = _vendor_of(self.tag, self.vendor)
@@ -67,6 +68,8 @@ class JobSdk:
         build = " and ".join(f"{name} {dotted(version)}".strip() for name, version in marks(wheel).items())
         if self.vendor.name not in marks(wheel):
             return f"it is built for {build}, not {self}"
+        if self._names_another_build(wheel):
+            return f"it is not the build {self.tag}"
         if not built_for:
             return ""
         if self._version:
@@ -74,6 +77,11 @@ class JobSdk:
         if self.vendor.driver_can_run(built_for, self._driver_version):
             return ""
         return f"it is built for {build}, and the driver runs up to {dotted(self._driver_version)}"
+
+    def _names_another_build(self, wheel: Wheel) -> bool:
+        """A tag such as `cu12torch2.4` says more than the SDK, and so binds the wheels that do too."""
+        both_say_more = all(len(re.findall("[a-z]+", text)) > 1 for text in (self.tag, wheel.local_version))
+        return both_say_more and not re.search(rf"{re.escape(self.tag)}(?!\d)", wheel.local_version)
 
 
 def _vendor_of(tag: str, preferred: Accelerator | None) -> Accelerator:

@@ -9,36 +9,44 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Iterator
+from typing import Collection, Iterator
 
 from accel_actions.system.cache import Cache
 from accel_actions.wheels.releases import Asset
 
 _ABANDONED_SECONDS = 6 * 3600
+_PARTIAL = ".accel-actions-{}.part"
 
 
 class Entry:
     """Each asset has a partition to itself, so that last month's nightly builds age out while today's are in use."""
 
     def __init__(self, cache: Cache, asset: Asset) -> None:
-        self._asset = asset
         self.folder = cache.partition("wheels", asset.sha256 or (asset.url, asset.updated, asset.size))
+        remove_abandoned(self.folder)
 
-    def stored(self) -> Path | None:
-        return next(self.folder.glob(f"{self._asset.sha256 or '*'}.whl"), None)
+    def stored(self, hashes: Collection[str]) -> Path | None:
+        """A copy with one of the hashes. Where none is known, whichever was kept."""
+        return next((file for file in self.folder.glob("*.whl") if not hashes or file.stem in hashes), None)
 
     def keep(self, download: Path, sha256: str) -> None:
-        download.replace(self.folder / f"{sha256}.whl")
-        for file in self.folder.glob("*.part"):  # what a killed job left
-            with suppress(OSError):
-                if time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
-                    file.unlink()
+        kept = download.replace(self.folder / f"{sha256}.whl")
+        for other in set(self.folder.glob("*.whl")) - {kept}:
+            other.unlink(missing_ok=True)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Removes the partial files that a killed job left."""
+    for file in folder.glob(_PARTIAL.format("[0-9a-f]" * 16)):
+        with suppress(OSError):
+            if time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
+                file.unlink()
 
 
 @contextmanager
 def partial_file(folder: Path) -> Iterator[Path]:
     """A hidden name for a file that is not whole yet. The file is removed unless it has been renamed."""
-    file = folder / f".{os.urandom(8).hex()}.part"
+    file = folder / _PARTIAL.format(os.urandom(8).hex())
     try:
         yield file
     finally:
