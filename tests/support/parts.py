@@ -28,6 +28,11 @@ def program(name):
     return shutil.which(name) or missing(f"{name} is not on PATH")
 
 
+def need_gpu():
+    if not any(Path("/dev").glob("nvidia[0-9]*")):
+        pytest.skip("needs an NVIDIA GPU")
+
+
 def need_root():
     if os.geteuid():
         missing("needs root")

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Iterator, Sequence
@@ -49,7 +49,10 @@ class Conda:
     def environment(self, request: CondaRequest, *keys: object) -> KeptEnvironment:
         """Solved anew for each job, and reused if the solution is the same."""
         partition = self._partition("conda", request, *keys)
-        return self._kept(partition, self._solve(request, partition / "unused"), request)
+        solved = self._solve(request, partition / "unused")
+        if "NoChannelsConfiguredError" in solved.stdout:  # where micromamba would take conda-forge
+            return self.environment(replace(request, channels=CONDA_FORGE_ALONE), *keys)
+        return self._kept(partition, _identity(solved), request)
 
     def toolchain(self, kind: str, *specs: str) -> Path:
         """A Python or an SDK from conda-forge. Like one on the machine, it stays at the version that it has."""
@@ -68,16 +71,10 @@ class Conda:
 
         return KeptEnvironment(partition, origin, create)
 
-    def _solve(self, request: CondaRequest, unused_prefix: Path) -> str:
+    def _solve(self, request: CondaRequest, unused_prefix: Path) -> Finished:
         command = [self._program, "create", "--yes", "--dry-run", "--json", f"--prefix={unused_prefix}"]
         with self._package_cache() as variables:
-            finished = run([*command, *request.arguments], Deadline(LONGEST_INSTALL), variables, what="Solving")
-        try:
-            actions = json.loads(finished.stdout)["actions"]
-        except (ValueError, LookupError):
-            return os.urandom(8).hex()  # nothing to compare with: creating it will say what is wrong
-        identity = ("name", "version", "build_string", "channel", "sha256")
-        return digest(sorted([str(package.get(key)) for key in identity] for package in actions["LINK"]))
+            return run([*command, *request.arguments], Deadline(LONGEST_INSTALL), variables, what="Solving")
 
     def _change(self, verb: str, prefix: Path, request: CondaRequest) -> None:
         command = [self._program, verb, "--yes", f"--prefix={prefix}", *request.arguments]
@@ -127,6 +124,15 @@ class Conda:
         finished = run(command, Deadline(900), self.job.variables, what="Fetching micromamba")
         if finished.returncode:
             raise _failed("micromamba could not be fetched from conda-forge", finished)
+
+
+def _identity(solved: Finished) -> str:
+    try:
+        actions = json.loads(solved.stdout)["actions"]
+    except (ValueError, LookupError):
+        return os.urandom(8).hex()  # nothing to compare with: creating it will say what is wrong
+    identity = ("name", "version", "build_string", "channel", "sha256")
+    return digest(sorted([str(package.get(key)) for key in identity] for package in actions["LINK"]))
 
 
 def _failed(problem: str, finished: Finished) -> Failure:

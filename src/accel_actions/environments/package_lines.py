@@ -38,7 +38,7 @@ def _split(line: str) -> list[str]:
 def _split_at_commas(word: str, line: str) -> list[str]:
     """`numpy, scipy` is two requirements; `a[b,c]`, `a>1,<2` and an option's value are one."""
     if "/" in word or ";" in word or word.startswith("-") or re.search(rf"(^|\s)-\S+\s+{re.escape(word)}", line):
-        return [word]
+        return [word.rstrip(",")]
     return [part for part in re.split(r",(?![^\[]*\])(?=[A-Za-z]|$)", word) if part]
 
 

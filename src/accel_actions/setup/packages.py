@@ -30,7 +30,7 @@ def _requirement_files(name: str) -> list[str]:
     return files
 
 
-def with_wheels_chosen(arguments: Sequence[str], job: Job, python: Interpreter) -> list[str]:
+def with_wheels_chosen(arguments: Sequence[str], job: Job, python: Interpreter, reporter: Reporter) -> list[str]:
     """Replaces each glob of wheels by the best wheel of each project that it matches."""
     wheels = {argument: split_wheel(argument) for argument in arguments if not argument.startswith("-")}
     globs = {argument: wheel for argument, wheel in wheels.items() if wheel and not os.path.exists(wheel[0])}
@@ -38,7 +38,7 @@ def with_wheels_chosen(arguments: Sequence[str], job: Job, python: Interpreter) 
         return list(arguments)
     from accel_actions.wheels.local import choose_local
 
-    chosen = choose_local([pattern for pattern, _ in globs.values()], job, python)
+    chosen = choose_local([pattern for pattern, _ in globs.values()], job, python, reporter)
     files = {argument: [f"{file}{extras}" for file in chosen[pattern]] for argument, (pattern, extras) in globs.items()}
     return [replacement for argument in arguments for replacement in files.get(argument, [argument])]
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Callable, Sequence
 
 from accel_actions import accelerators, frameworks
-from accel_actions.accelerators.base import Accelerator, Sdk, Setup
+from accel_actions.accelerators.base import Accelerator, Presence, Sdk, Setup
 from accel_actions.accelerators.cpu import Cpu
-from accel_actions.errors import BadInput
+from accel_actions.errors import BadInput, Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result, Table
@@ -20,6 +20,7 @@ from accel_actions.setup.options import SetupOptions
 from accel_actions.setup.packages import package_arguments, warn_of_hidden_frameworks, with_wheels_chosen
 from accel_actions.system.cache import Cache
 from accel_actions.system.interpreter import Interpreter, inspect, job_python
+from accel_actions.system.process import Deadline
 
 Fetch = Callable[[Job, Interpreter], Sequence[Path]]
 
@@ -32,9 +33,11 @@ class _NoAccelerator(Cpu):
         return ""
 
 
-def set_up(options: SetupOptions, job: Job, reporter: Reporter, fetch: Fetch | None = None) -> Result:
+def set_up(
+    options: SetupOptions, job: Job, reporter: Reporter, fetch: Fetch | None = None, needs_device: bool = False
+) -> Result:
     """`fetch` gives wheels to install in the same resolution as the packages."""
-    return _Phases(options, job, reporter, fetch).run()
+    return _Phases(options, job, reporter, fetch).run(needs_device)
 
 
 class _Phases:
@@ -54,14 +57,19 @@ class _Phases:
         cache.prune()
         return cache
 
-    def run(self) -> Result:
+    def run(self, needs_device: bool) -> Result:
         options, job = self._options, self._job
         python = job_python(job)
         sdk = self._find_sdk(python)
         if self._wants_environment:
+            if needs_device and self._vendor.presence(job) != Presence.EXPOSED:
+                self._stop_if_there_is_no_device(sdk, python)
             # The packages may bring the SDK, so a version that is missing so far is not yet a failure.
+            earlier_sdk = job.recall("SDK_PATH")
             python = self._prepare_environment(sdk, python)
-            sdk = self._find_sdk(python) if not (options.sdk_path or options.install_sdk) else sdk
+            if not (options.sdk_path or options.install_sdk):
+                job.remember("SDK_PATH", earlier_sdk)
+                sdk = self._find_sdk(python)
         if not sdk and options.sdk_version and self._vendor.has_sdk:
             raise sdks.sdk_missing(self._vendor, job, python, options.sdk_version)
         self._remember(sdk)
@@ -89,6 +97,16 @@ class _Phases:
             return sdks.install_sdk(vendor, job, options.sdk_version, self._cache, self._reporter)
         return sdk
 
+    def _stop_if_there_is_no_device(self, sdk: Sdk | None, python: Interpreter | None) -> None:
+        """Spares a long install. Any other fault may yet be mended by the packages, so it waits for the check."""
+        trial = Job(self._job.variables)
+        self._activate(trial, sdk, python)
+        try:
+            self._vendor.inventory(trial, Deadline(20))
+        except Failure as failure:
+            if failure.cause in ("no-device", "device-not-exposed"):
+                raise
+
     def _prepare_environment(self, sdk: Sdk | None, original: Interpreter | None) -> Interpreter:
         # Imported here, so that a job that installs nothing starts sooner.
         from accel_actions.environments.conda_file import read_request
@@ -111,7 +129,7 @@ class _Phases:
         environment = environments.enter(Wanted(options.environment, options.python_version, conda, key))
         python = environment.python
         if installs:
-            arguments = with_wheels_chosen(arguments, job, python)
+            arguments = with_wheels_chosen(arguments, job, python, self._reporter)
             arguments += map(str, self._fetch(job, python)) if self._fetch else ()
             # On a copy, since what the vendor sets for good depends on what gets installed.
             building = Job(job.variables)
@@ -148,8 +166,6 @@ class _Phases:
         job.remember("SDK_TAG", self._vendor.sdk_tag(sdk.version if sdk else ""))
         if options.framework:
             job.remember("FRAMEWORK", " ".join(name for name in options.framework if name != "none"))
-        if options.simulated_devices:
-            job.remember("SIMULATED_DEVICES", str(options.simulated_devices))
 
     def _result(self, sdk: Sdk | None, python: Interpreter | None) -> Result:
         outputs = {
@@ -174,6 +190,8 @@ def _choose_vendor(options: SetupOptions, job: Job) -> Accelerator:
         job.remember("SDK_PATH", "")
         job.remember("SIMULATED_DEVICES", "")
     job.remember("ACCELERATOR", vendor.name)
+    if options.simulated_devices:
+        job.remember("SIMULATED_DEVICES", str(options.simulated_devices))
     return vendor
 
 

@@ -34,7 +34,7 @@ def find_sdk(
     vendor: Accelerator, job: Job, python: Interpreter | None, version: str, needs_compiler: bool
 ) -> Sdk | None:
     fitting = (sdk for sdk in _installed(vendor, job, python) if has_prefix(sdk.version, version))
-    return next((sdk for sdk in fitting if getattr(sdk, "has_compiler", True) or not needs_compiler), None)
+    return next((sdk for sdk in fitting if sdk.has_compiler or not needs_compiler), None)
 
 
 def install_sdk(vendor: Accelerator, job: Job, version: str, cache: Cache, reporter: Reporter) -> Sdk | None:

@@ -39,14 +39,14 @@ def at(folder: Path, job: Job) -> Sdk | None:
     if not (nvcc.is_file() or runtimes or recorded):
         return None
     if recorded:
-        return Sdk(folder, recorded[1])
+        return Sdk(folder, recorded[1], has_compiler=nvcc.is_file())
     name = folder.resolve().name
     version = (
         _compiler_version(nvcc, job)
         or (numbers(name) if re.fullmatch(r"cuda-\d+\.\d+", name) else ())
         or max((numbers(file.name) for file in runtimes), key=len, default=())
     )
-    return Sdk(folder, dotted(version))
+    return Sdk(folder, dotted(version), has_compiler=nvcc.is_file())
 
 
 def activate(job: Job, setup: Setup) -> None:

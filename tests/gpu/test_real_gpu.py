@@ -1,0 +1,74 @@
+"""Needs an NVIDIA GPU and no network. Frameworks are those of the Python that ACCEL_TEST_PYTHON names, or of ours."""
+
+import json
+import os
+import subprocess
+import sys
+from glob import glob
+
+import pytest
+
+from tests.support.parts import ROOT, need_gpu, part
+
+pytestmark = pytest.mark.gpu
+PYTHON = os.environ.get("ACCEL_TEST_PYTHON", sys.executable)
+HOG = """
+import ctypes, sys
+from accel_actions.probes.cuda import Driver, free_memory
+driver = Driver()
+driver.call("cuInit", 0)
+driver.call("cuCtxSetCurrent", driver.get(ctypes.c_void_p, "cuDevicePrimaryCtxRetain", 0))
+driver.get(ctypes.c_uint64, "cuMemAlloc_v2", ctypes.c_size_t(free_memory(driver) * 3 // 4))
+print("holding", flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def verify(job):
+    need_gpu()
+    del job.env["ACCEL_ACTIONS_SYSROOT"]
+    job.env.update({name: value for name, value in os.environ.items() if name.startswith(("LD_", "CUDA_"))})
+    defaults = {"framework": "none", "wait": 0, "python": PYTHON}
+    return lambda inputs=None, **env: job.uses("verify-device", {**defaults, **(inputs or {})}, env)
+
+
+def need_framework(name):
+    if subprocess.run([PYTHON, "-c", f"import {name}"], capture_output=True).returncode:
+        pytest.skip(f"{name} is not installed in {PYTHON}")
+
+
+def test_the_kernel_passes_and_agrees_with_nvidia_smi(verify):
+    outputs = verify().ok().outputs
+    listed = subprocess.check_output(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv"], text=True)
+    report = json.loads(outputs["report"])
+    assert report["computed"] and outputs["driver-version"] in listed
+    assert report["devices"][0]["name"].partition(" MIG")[0] in listed
+
+
+def test_an_empty_mask(verify):
+    verify(CUDA_VISIBLE_DEVICES="").failed("device-hidden")
+
+
+def test_the_stub_library(verify, scratch):
+    stubs = glob("/usr/local/cuda*/lib64/stubs/libcuda.so") or list(part("cuda").glob("targets/*/lib/stubs/libcuda.so"))
+    (scratch / "libcuda.so.1").symlink_to(stubs[0])
+    verify(LD_LIBRARY_PATH=scratch).failed("stub-library")
+
+
+def test_a_memory_hog(verify):
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT / "src"), *sys.path])}
+    with subprocess.Popen([sys.executable, "-c", HOG], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env) as hog:
+        assert hog.stdout.readline() == b"holding\n"
+        assert "MiB free" in verify({"min-free-memory": "50%"}).failed("device-busy").error
+
+
+@pytest.mark.parametrize("framework", ["torch", "jax", "tensorflow", "paddle"])
+def test_a_framework_computes(verify, framework):
+    need_framework(framework)
+    assert json.loads(verify({"framework": framework}).ok().outputs["report"])["frameworks"][0]["devices"]
+
+
+def test_jax_told_to_use_the_cpu(verify):
+    need_framework("jax")
+    verify({"framework": "jax"}, JAX_PLATFORMS="cpu").failed("device-hidden")

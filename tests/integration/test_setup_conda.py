@@ -1,0 +1,112 @@
+from pathlib import Path
+
+import pytest
+
+from tests.support.machine import write
+from tests.support.packages import conda_package, wheel
+from tests.support.parts import part, program
+
+HOOK = 'export GREETING="hello $CONDA_PREFIX"; export LD_LIBRARY_PATH="$CONDA_PREFIX/lib:/opt/x:$LD_LIBRARY_PATH"'
+ENVIRONMENT_FILE = """\ufeffname: ignored  # a comment
+channels:
+  - {channel}
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - greeter
+  - pip:
+      - -r needs.txt
+variables:
+  LEVEL: 3.10
+"""
+
+
+@pytest.fixture(scope="module")
+def conda_forge(uv_in_cache):
+    """These tests download from conda-forge, as installing the real parts does."""
+    part("conda")
+
+
+@pytest.fixture
+def channel(scratch, conda_forge):
+    conda_package(scratch / "channel", "greeter", "1", {"etc/conda/activate.d/greet.sh": HOOK, "share/note": "one"})
+    conda_package(scratch / "channel", "extra", "1", {"etc/conda/activate.d/extra.sh": "export EXTRA=x$EXTRA"})
+    return (scratch / "channel").as_uri()
+
+
+@pytest.mark.parametrize("tool", ["micromamba", "conda"])
+def test_an_environment_file_job_after_job(new_job, scratch, channel, tool):
+    (scratch / "tools").mkdir()
+    (scratch / "tools" / tool).symlink_to(program(tool) if tool == "micromamba" else part("conda") / "bin/conda")
+
+    def next_job():
+        job = new_job()
+        job.env["PATH"] = f"{scratch}/tools:/usr/bin:/bin"
+        wheel(job.workspace / "ci", "alpha")
+        write(job.workspace / "ci/needs.txt", "--no-index\n-f .\nalpha")
+        write(job.workspace / "ci/env.yml", ENVIRONMENT_FILE.format(channel=channel).replace("\n", "\r\n"))
+        inputs = {"accelerator": "none", "environment-file": "ci/env.yml", "python-version": "3.10"}
+        return job, job.uses("setup-accelerator", inputs).ok()
+
+    job, step = next_job()
+    prefix = Path(job.env["CONDA_PREFIX"])
+    assert f"with {tool}" in step.log
+    assert step.outputs["python-version"].startswith("3.10.")
+    shown = job.run('python -c "import alpha"; echo "$GREETING|$LEVEL|$LD_LIBRARY_PATH|$CMAKE_PREFIX_PATH"').ok().stdout
+    assert shown == f"hello {prefix}|3.10|/opt/x|{prefix}\n"
+    job.run(f"pip install {wheel(scratch, 'beta')}").ok()
+
+    job, step = next_job()
+    assert "Installing" not in step.log
+    assert job.run("python -c 'import beta'").status == 1
+    inputs = {"conda-packages": "extra", "conda-channels": f"{channel}, conda-forge, nodefaults"}
+    assert job.uses("setup-accelerator", inputs).ok().exported == {"EXTRA": "x"}
+    with (prefix / "share/note").open("r+") as note:
+        note.write("bad")
+
+    job, _ = next_job()
+    assert ((prefix / "share/note").read_text(), job.env.get("EXTRA")) == ("one", None)
+
+
+def test_a_machine_with_no_conda_gets_micromamba_and_a_missing_python(job, conda_forge):
+    job.env["PATH"] = "/usr/bin:/bin"
+    step = job.uses("setup-accelerator", {"accelerator": "none", "python-version": "3.9"}).ok()
+    assert "fetching micromamba" in step.log
+    assert "(python 3.9)" in job.run("pip --version").ok().stdout
+    assert job.env["VIRTUAL_ENV"] and "CONDA_PREFIX" not in job.env
+
+
+def test_a_failed_solve_gives_the_reason(job, channel):
+    program("micromamba")
+    inputs = {"accelerator": "none", "conda-packages": "nowhere", "conda-channels": f"{channel} nodefaults"}
+    assert "nowhere" in job.uses("setup-accelerator", inputs).failed("install-failed").error
+
+
+def test_install_sdk_compiles_and_links_cuda(job, conda_forge):
+    part("cuda")
+    inputs = {"accelerator": "cuda", "install-sdk": True, "sdk-version": "13"}
+    assert job.uses("setup-accelerator", inputs).ok().outputs["sdk-tag"].startswith("cu13")
+    write(job.workspace / "main.cu", "__global__ void k() {}\nint main() { k<<<1, 1>>>(); }")
+    job.run("nvcc main.cu -o main && ./main").ok()
+    again = job.uses("setup-accelerator", inputs).ok()
+    assert (again.exported, again.path) == ({}, [])
+    assert "stubs" not in job.env["LD_LIBRARY_PATH"]
+
+
+SYCL = """
+#include <sycl/sycl.hpp>
+int main() {
+  sycl::queue queue{sycl::cpu_selector_v};
+  int *values = sycl::malloc_shared<int>(8, queue);
+  queue.parallel_for(8, [=](sycl::id<1> i) { values[i] = i * 6; }).wait();
+  std::cout << values[7];
+}
+"""
+
+
+def test_install_sdk_compiles_and_runs_sycl(job, conda_forge):
+    part("oneapi")
+    assert job.uses("setup-accelerator", {"accelerator": "oneapi", "install-sdk": True}).ok().outputs["sdk-version"]
+    write(job.workspace / "main.cpp", SYCL)
+    assert job.run("icpx -fsycl main.cpp -o main && ./main").ok().stdout == "42"

@@ -1,0 +1,327 @@
+import os
+import signal
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import trustme
+
+from tests.support import fake_cuda
+from tests.support.machine import write
+from tests.support.packages import project, serving, wheel
+from tests.support.parts import part, program
+from tests.support.processes import wait_until
+from tests.support.runner import workflow_commands
+
+pytestmark = pytest.mark.usefixtures("uv_in_cache")
+
+
+@pytest.fixture
+def wheels(scratch):
+    wheel(scratch / "wheels", "alpha")
+    wheel(scratch / "wheels", "beta", requires=["alpha"])
+    wheel(scratch / "wheels", "gamma")
+    return scratch / "wheels"
+
+
+@pytest.fixture
+def start(new_job, wheels):
+    """Starts a job whose pip sees only the test's own wheels."""
+
+    def start(runner="runner", **options):
+        job = new_job(runner, **options)
+        job.env.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(wheels))
+        return job
+
+    return start
+
+
+def setup(job, packages="", env=None, **inputs):
+    inputs = {name.replace("_", "-"): value for name, value in inputs.items()}
+    return job.uses("setup-accelerator", {"accelerator": "cpu", "packages": packages, **inputs}, env)
+
+
+def version(job, module):
+    return job.run(f"python -c 'import {module}; print({module}.VERSION)'").stdout.strip()
+
+
+def frozen(job):
+    return job.run("pip freeze").ok().stdout.split()
+
+
+def site(job):
+    return next(Path(job.env["VIRTUAL_ENV"]).glob("lib/*/site-packages"))
+
+
+def test_later_steps_just_say_python_and_pip(start):
+    job = start()
+    step = setup(job, "beta").ok()
+    assert step.outputs["python-path"] == job.run("command -v python").stdout.strip()
+    assert "beta 1.0" in step.log
+    job.run("pip install gamma").ok()
+    assert frozen(job) == ["alpha==1.0", "beta==1.0", "gamma==1.0"]
+    assert (site(job) / "gamma").is_dir()
+
+
+def test_asking_for_nothing_changes_no_python(job):
+    step = setup(job).ok()
+    assert (step.path, "VIRTUAL_ENV" in step.exported) == ([], False)
+
+
+def test_a_second_call_adds_to_the_same_environment(start):
+    job = start()
+    first = setup(job, "alpha").ok()
+    second = job.uses("setup-accelerator", {"packages": "gamma"}).ok()
+    assert (second.outputs, second.exported, second.path) == (first.outputs, {}, [])
+    assert frozen(job) == ["alpha==1.0", "gamma==1.0"]
+
+
+DAMAGE = {
+    "install": "pip install gamma",
+    "uninstall": "pip uninstall -y alpha",
+    "remove pip": "pip uninstall -y pip",
+    "edit and keep the time": (
+        'f="$SITE/alpha/__init__.py"; cp -p "$f" old; echo "VERSION = \'6.6\'" > "$f"; touch -r old "$f";'
+        'rm -r "$SITE/alpha/__pycache__"; python -c "import alpha"'
+    ),
+    "add files": 'echo "raise SystemExit" > "$SITE/sitecustomize.py"; mkdir "$SITE/gamma"',
+    "swap a folder for a link": 'mv "$SITE/alpha" outside; ln -s "$PWD/outside" "$SITE/alpha"',
+    "break the venv": 'echo "include-system-site-packages = true" >> "$VIRTUAL_ENV/pyvenv.cfg"',
+    "delete the venv": 'rm -r "$VIRTUAL_ENV"',
+    "garble the record": 'echo "[1" > "$VIRTUAL_ENV/../record.json"',
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_the_next_job_sees_nothing_of_the_last(start, damage):
+    first = start()
+    setup(first, "beta").ok()
+    first.run("python -c 'import alpha, beta'").ok()
+    bytecode = next((site(first) / "beta/__pycache__").iterdir())
+    first.run(DAMAGE[damage], {"SITE": site(first)}).ok()
+    second = start()
+    setup(second, "beta").ok()
+    assert second.env["VIRTUAL_ENV"] == first.env["VIRTUAL_ENV"]
+    assert bytecode.exists() == (damage.split()[-1] not in ("venv", "record", "link"))
+    assert (frozen(second), version(second, "alpha")) == (["alpha==1.0", "beta==1.0"], "1.0")
+    assert second.run("python -c 'import gamma'").status == 1
+    assert "= true" not in Path(second.env["VIRTUAL_ENV"], "pyvenv.cfg").read_text()
+    assert (second.workspace / "outside/__init__.py").exists() == ("link" in damage)
+
+
+def test_each_job_resolves_afresh_and_never_runs_stale_bytecode(start, wheels):
+    def next_job():
+        job = start()
+        setup(job, "beta").ok()
+        return job
+
+    assert version(next_job(), "beta") == "1.0"
+    wheel(wheels, "beta", "1.1")
+    job = next_job()
+    assert (version(job, "beta"), frozen(job)) == ("1.1", ["beta==1.1"])
+    assert job.run("python -c 'import alpha'").status == 1
+    wheel(wheels, "beta", "1.1", files={"beta/__init__.py": "VERSION = 'new'\n"})
+    assert version(next_job(), "beta") == "new"
+
+
+def test_packages_that_share_a_file_are_mended_together(start, wheels):
+    wheel(wheels, "left", files={"space/__init__.py": "VERSION = 'shared'", "space/left.py": ""})
+    wheel(wheels, "right", files={"space/__init__.py": "VERSION = 'shared'", "space/right.py": ""})
+    setup(start(), "left right").ok()
+    wheel(wheels, "left", "2.0")
+    job = start()
+    setup(job, "left right").ok()
+    assert version(job, "space") == "shared"
+
+
+def test_bytecode_is_made_for_jobs_that_may_not_write_it(start):
+    for _ in range(2):
+        job = start()
+        setup(job, "alpha", {"PYTHONDONTWRITEBYTECODE": "1"}).ok()
+    assert list((site(job) / "alpha/__pycache__").glob("*.pyc"))
+
+
+def test_the_checkout_is_built_anew_with_the_sdk_active(start, machine):
+    toolkit = fake_cuda.add_toolkit(machine.path("/usr/local/cuda"), "12.8.1")
+    requires = ["alpha; extra == 'cuda'", "beta; extra == 'tpu'", "gamma; extra == 'test'"]
+    project(start().workspace, "mine", requires=requires)
+    for text in ("first", "second"):
+        job = start()
+        write(job.workspace / "mine.py", f"VERSION = {text!r}")
+        setup(job, ".[{accelerator}, test]", accelerator="cuda").ok()
+        assert job.run("cd /; python -c 'import mine, alpha, gamma; print(mine.VERSION)'").stdout == f"{text}\n"
+    assert str(toolkit) in (site(job) / "built_with.py").read_text()
+    assert not (site(job) / "beta").exists()
+    assert job.added_path[:2] == [f"{job.env['VIRTUAL_ENV']}/bin", f"{toolkit}/bin"]
+
+
+def test_editables_git_urls_and_markers(start, scratch):
+    project(scratch / "repo/python", "from_git")
+    git = [program("git"), "-C", scratch / "repo", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
+        subprocess.run([*git, *command], check=True)
+    lines = f"""
+        -e .  # the checkout
+        git+file://{scratch}/repo#subdirectory=python
+        alpha >= 1.0 ; python_version >= "3"
+        gamma; sys_platform == 'win32'
+    """
+    for _ in range(2):
+        job = start()
+        project(job.workspace, "mine")
+        setup(job, lines).ok()
+        job.run("cd /; python -c 'import mine, from_git, alpha'").ok()
+    assert not (site(job) / "gamma").exists()
+
+
+def test_a_glob_takes_the_wheel_that_fits(start):
+    job = start()
+    wheel(job.workspace / "dist", "built", "1.0+cpu", requires=["gamma; extra == 'more'"])
+    wheel(job.workspace / "dist", "built", "1.0+cu128")
+    wheel(job.workspace / "dist", "built", "2.0+cpu", tag="cp27-none-win32")
+    setup(job, "dist/*.whl[more]").ok()
+    assert (version(job, "built"), version(job, "gamma")) == ("1.0+cpu", "1.0")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_requirements_as_windows_saves_them(start, wheels, encoding):
+    job = start()
+    wheel(wheels, "alpha", "2.0rc1")
+    (job.workspace / "base.txt").write_bytes("--pre\r\n# a comment\r\nalpha  # another\r\n".encode(encoding))
+    (job.workspace / "needs-cpu.txt").write_bytes("-r base.txt\r\n\r\ngamma\r\n".encode(encoding))
+    setup(job, requirements="needs-{accelerator}.txt\r\n").ok()
+    assert frozen(job) == ["alpha==2.0rc1", "gamma==1.0"]
+
+
+def test_a_failed_resolution_gives_the_reason_and_exports_nothing(start):
+    assert "nowhere" in setup(start(), "alpha nowhere").failed("install-failed").error
+    assert "needs.txt" in setup(start(), requirements="needs.txt").failed("bad-input", 2).error
+
+
+@pytest.fixture
+def indexes(scratch):
+    wheel(scratch / "private/alpha", "alpha", "1.0")
+    wheel(scratch / "other/alpha", "alpha", "2.0")
+    with serving(scratch / "private", "ci:s3cret-word") as private, serving(scratch / "other") as other:
+        yield {"private": private, "other": other}
+
+
+CHOICES = {
+    "pip.conf": ({"conf": "[global]\nindex-url = {private}"}, "1.0"),
+    "the best of all indexes": ({"conf": "[global]\nindex-url={other}\n[install]\nextra-index-url={private}"}, "2.0"),
+    "a variable beats pip.conf": ({"conf": "[global]\nindex-url = {other}", "PIP_INDEX_URL": "{private}"}, "1.0"),
+    "a file beats a variable": ({"PIP_INDEX_URL": "{other}", "file": "-i {private}"}, "1.0"),
+    "a file drops extra indexes": ({"PIP_EXTRA_INDEX_URL": "{other}", "file": "-i {private}"}, "1.0"),
+    "a file adds an index": ({"PIP_INDEX_URL": "{private}", "file": "--extra-index-url {other}"}, "2.0"),
+    "constraints": ({"PIP_INDEX_URL": "{other}", "PIP_EXTRA_INDEX_URL": "{private}", "PIP_CONSTRAINT": "c.txt"}, "1.0"),
+    "a missing folder of links": ({"PIP_INDEX_URL": "{private}", "PIP_FIND_LINKS": "/nowhere"}, "1.0"),
+}
+
+
+@pytest.mark.parametrize("case", CHOICES)
+def test_uv_chooses_what_pip_would(job, indexes, case):
+    settings, expected = CHOICES[case]
+    settings = {name: value.format(**indexes) for name, value in settings.items()}
+    write(job.home / ".config/pip/pip.conf", settings.pop("conf", ""))
+    write(job.workspace / "needs.txt", settings.pop("file", "") + "\nalpha")
+    write(job.workspace / "c.txt", "alpha<2")
+    write(job.workspace / "pyproject.toml", "[tool.uv]\nno-index = true\n[tool.uv.pip]\nno-index = true")
+    job.env = {**{name: value for name, value in job.env.items() if "INDEX" not in name}, **settings}
+    step = setup(job, requirements="needs.txt").ok()
+    assert "with uv" in step.log
+    assert version(job, "alpha") == expected
+    assert f"alpha-{expected}" in job.run("pip install --dry-run --ignore-installed -r needs.txt").ok().stdout
+
+
+@pytest.mark.parametrize("arguments", ["", "--prefer-binary"])
+def test_uv_variables_beat_pips_and_passwords_stay_out_of_the_log(job, indexes, arguments):
+    env = {"PIP_INDEX_URL": indexes["other"], "UV_DEFAULT_INDEX": indexes["private"]}
+    failure = setup(job, "alpha==3", env, install_args=arguments).failed("install-failed")
+    step = setup(job, "alpha", env, install_args=arguments).ok()
+    assert version(job, "alpha") == "1.0"
+    assert ("with pip" in step.log) == bool(arguments)
+    shown = (step.log + failure.log + failure.summary).replace("::add-mask::s3cret-word", "")
+    assert "s3cret" not in shown
+
+
+def test_pips_certificate_is_trusted(job, scratch):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(scratch / "ca.pem")
+    wheel(scratch / "index/alpha", "alpha")
+    with serving(scratch / "index", tls=context) as url:
+        setup(job, "alpha", {"PIP_RETRIES": "0"}, install_args=f"--index-url {url}").failed("install-failed")
+        assert "with uv" in setup(job, "alpha", {"PIP_CERT": scratch / "ca.pem"}, install_args=f"-i {url}").ok().log
+
+
+def test_pip_stands_in_where_uv_cannot_be_had(start, scratch):
+    first, second = start(cache=scratch / "empty-cache"), start(cache=scratch / "empty-cache")
+    write(first.workspace / "argparse.py", "raise SystemExit('shadowed')")
+    assert "with pip" in setup(first, "alpha").ok().log
+    setup(first, wheel(scratch / "dist", "alpha", files={"alpha/__init__.py": "VERSION = 'rebuilt'"})).ok()
+    assert version(first, "alpha") == "rebuilt"
+    setup(second, "alpha").ok()
+    assert version(second, "alpha") == "1.0"
+
+
+def test_runners_that_share_a_cache_never_share_an_environment(start):
+    jobs = [start(f"runner-{number}") for number in range(4)]
+    for job in jobs:
+        job.workspace = jobs[0].workspace  # as inside containers
+    inputs = {"accelerator": "cpu", "packages": "beta"}
+    steps = [running.finish().ok() for running in [job.start_action("setup-accelerator", inputs) for job in jobs]]
+    assert len({step.outputs["python-path"] for step in steps}) == 4
+    assert setup(start("late"), "beta").ok().outputs["python-path"] not in {job.env["VIRTUAL_ENV"] for job in jobs}
+    assert [version(job, "beta") for job in jobs] == ["1.0"] * 4
+
+
+def test_after_a_kill_the_next_run_succeeds(start, scratch):
+    wait = f"Path('{scratch}/building').touch(); import time; time.sleep(120 * os.path.exists('{scratch}/slow'))"
+    job = start()
+    project(job.workspace, "mine", requires=["alpha"], on_build=wait)
+    write(scratch / "slow")
+    running = job.start_action("setup-accelerator", {"accelerator": "cpu", "packages": "."})
+    wait_until((scratch / "building").exists)
+    running.process.send_signal(signal.SIGKILL)
+    assert running.finish().exported == {}
+    (scratch / "slow").unlink()
+    setup(job, ".").ok()
+    assert version(job, "alpha") == "1.0"
+
+
+def test_a_token_reaches_no_build_script(start):
+    job = start()
+    project(job.workspace, "mine", on_build="assert 'hunter22' not in str(os.environ)")
+    setup(job, ".", {"GITHUB_TOKEN": "hunter22", "GH_TOKEN": "hunter22"}).ok()
+
+
+def test_an_existing_environment_by_path_or_as_current(start, scratch):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", scratch / "my env"], check=True)
+    job = start()
+    setup(job, "alpha", environment=scratch / "my env").ok()
+    setup(job, "gamma", environment="Current").ok()
+    assert (job.env["VIRTUAL_ENV"], frozen(job)) == (str(scratch / "my env"), ["alpha==1.0", "gamma==1.0"])
+    setup(start(), "alpha", environment=scratch / "absent").failed("bad-input", 2)
+
+
+@pytest.mark.parametrize("in_pod", [False, True])
+def test_only_a_disposable_machines_python_is_installed_into(start, scratch, in_pod):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", scratch / "image"], check=True)
+    packages = next((scratch / "image").glob("lib/*/site-packages"))
+    write(packages / "torch/__init__.py")
+    job = start()
+    job.env["PATH"] = f"{scratch}/image/bin:{job.env['PATH']}"
+    step = setup(job, "alpha", {"KUBERNETES_SERVICE_HOST": "127.0.0.1" if in_pod else None}).ok()
+    is_the_images = in_pod and scratch.stat().st_dev == os.stat("/").st_dev
+    assert (packages / "alpha").exists() == is_the_images
+    assert ("hides torch" in dict(workflow_commands(step.log)).get("warning", "")) != is_the_images
+
+
+def test_python_version_uses_an_interpreter_that_is_there(start):
+    job = start()
+    job.env["PATH"] += f":{part('python-3.8')}/bin"
+    assert setup(job, "alpha", python_version="3.8").ok().outputs["python-version"].startswith("3.8.")
+    assert frozen(job) == ["alpha==1.0"]
+    assert '"3.10", in quotes' in setup(job, python_version="3.1").failed("bad-input", 2).error

@@ -1,0 +1,104 @@
+"""Tiny wheels, projects, conda packages and an index to serve them. Standard library only: projects embed this file."""
+
+import base64
+import io
+import json
+import tarfile
+import threading
+import zipfile
+from contextlib import contextmanager
+from functools import partial
+from hashlib import sha256
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+
+def wheel(folder, name, version="1.0", files=None, requires=(), tag="py3-none-any"):
+    """By default it holds one module, whose VERSION is the wheel's."""
+    info = f"{name}-{version}.dist-info"
+    extras = {line.split("extra == ")[1].strip("'") for line in requires if "extra == " in line}
+    fields = [*(f"Requires-Dist: {line}" for line in requires), *(f"Provides-Extra: {extra}" for extra in extras)]
+    contents = {
+        **({f"{name}/__init__.py": f"VERSION = {version!r}\n"} if files is None else files),
+        f"{info}/METADATA": "\n".join(["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *fields, ""]),
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+    }
+    contents[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*contents, f"{info}/RECORD"])
+    path = Path(folder, f"{name}-{version}-{tag}.whl")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, text in contents.items():
+            archive.writestr(zipfile.ZipInfo(member), text)  # undated, so that equal wheels have equal hashes
+    return path
+
+
+_BACKEND = """
+import os
+
+def build_wheel(wheel_directory, config_settings=None, metadata_directory=None, editable=False):
+    exec({on_build!r})
+    module = Path({name!r} + ".py")
+    files = {{"project.pth": os.getcwd()}} if editable else {{module.name: module.read_text()}}
+    files["built_with.py"] = "CUDA_HOME = %r" % os.environ.get("CUDA_HOME")
+    return wheel(wheel_directory, {name!r}, files=files, requires={requires!r}).name
+
+build_editable = partial(build_wheel, editable=True)
+"""
+
+
+def project(folder, name, source="VERSION = 'source'\n", requires=(), on_build=""):
+    """A source tree with a build backend of its own, so that building it needs no index."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    backend = _BACKEND.format(name=name, requires=list(requires), on_build=on_build)
+    (folder / "backend.py").write_text(Path(__file__).read_text() + backend)
+    (folder / "pyproject.toml").write_text(
+        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    )
+    (folder / f"{name}.py").write_text(source)
+    return folder
+
+
+def conda_package(channel, name, version, files):
+    index = {"name": name, "version": version, "build": "0", "build_number": 0, "depends": [], "subdir": "noarch"}
+    index["noarch"] = "generic"
+    paths = {
+        "paths_version": 1,
+        "paths": [{"_path": path, "path_type": "hardlink", "size_in_bytes": len(text)} for path, text in files.items()],
+    }
+    contents = {"info/index.json": json.dumps(index), "info/paths.json": json.dumps(paths), **files}
+    archive = Path(channel, "noarch", f"{name}-{version}-0.tar.bz2")
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(archive, "w:bz2") as tar:
+        for path, text in contents.items():
+            member = tarfile.TarInfo(path)
+            member.size = len(text)
+            tar.addfile(member, io.BytesIO(text.encode()))
+    listing = archive.with_name("repodata.json")
+    packages = json.loads(listing.read_text())["packages"] if listing.exists() else {}
+    packages[archive.name] = {**index, "size": archive.stat().st_size, "sha256": sha256(archive.read_bytes()).hexdigest()}
+    listing.write_text(json.dumps({"info": {"subdir": "noarch"}, "packages": packages}))
+
+
+class _Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        expected = self.server.credentials and "Basic " + base64.b64encode(self.server.credentials.encode()).decode()
+        if expected and self.headers.get("Authorization") != expected:
+            self.send_error(401)
+        else:
+            super().do_GET()
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def serving(folder, credentials="", tls=None):
+    """A package index on loopback, with one subfolder a project."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=str(folder))) as server:
+        server.credentials = credentials
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http{'s' * bool(tls)}://{credentials + '@' if credentials else ''}127.0.0.1:{server.server_port}/"
+        server.shutdown()

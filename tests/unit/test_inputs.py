@@ -1,0 +1,106 @@
+import pytest
+
+from accel_actions.accelerators.base import Device
+from accel_actions.commands import setup_accelerator, verify_device
+from accel_actions.environments.conda_file import read_request, with_python
+from accel_actions.environments.package_lines import arguments_from
+from accel_actions.errors import BadInput
+from accel_actions.options import parse_options
+from accel_actions.setup.packages import package_arguments
+from tests.support.machine import write
+
+
+def verify(**given):
+    return parse_options(verify_device.Options, {name.replace("_", "-"): text for name, text in given.items()})
+
+
+def test_empty_means_the_default():
+    assert verify(min_devices=" ", wait="", accelerator="\n") == verify()
+    assert (verify().min_devices, verify().wait, verify().timeout, verify().accelerator) == (1, 30, 180, "auto")
+
+
+def test_names_ignore_case_space_and_separators():
+    options = verify(accelerator="\ufeff CUDA\u00a0\r\n", framework="JAX,\r\n PyTorch jax # both", wait="5s")
+    assert (options.accelerator, options.framework, options.wait) == ("cuda", ("jax", "torch"), 5)
+    assert parse_options(setup_accelerator.Options, {"install-sdk": " True "}).install_sdk is True
+
+
+@pytest.mark.parametrize(
+    ("text", "mebibytes"), [("20GiB", 20480), ("20 GB", 20e9 / 2**20), ("90%", 900), ("512 mib", 512), ("1.5Gi", 1536)]
+)
+def test_memory(text, mebibytes):
+    assert verify(min_free_memory=text).min_free_memory.of(Device(0, "", 1000)) == pytest.approx(mebibytes)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        *(("min-devices", text) for text in ("two", "0", "-1", "1.5")),
+        *(("min-free-memory", text) for text in ("20", "101%", "lots", "1,5GB")),
+        *(("timeout", text) for text in ("0", "nan", "inf", "3m")),
+        ("framework", "jax none"),
+    ],
+)
+def test_bad_values_name_the_input_and_what_it_accepts(name, text):
+    with pytest.raises(BadInput, match=f"(?s)Input {name}: cannot use .*set {name} to a"):
+        parse_options(verify_device.Options, {name: text})
+
+
+@pytest.mark.parametrize(
+    ("line", "arguments"),
+    [
+        ("numpy==1.23.5 scipy etils", ["numpy==1.23.5", "scipy", "etils"]),
+        ("numpy, scipy,pandas,", ["numpy", "scipy", "pandas"]),
+        ("numpy >= 1.2, < 2 scipy", ["numpy>=1.2,<2", "scipy"]),
+        ("'jax[cuda12]>=0.4' \"a<2\"", ["jax[cuda12]>=0.4", "a<2"]),
+        ("-e .[cuda, test] pytest  # ours", ["-e", ".[cuda,test]", "pytest"]),
+        (
+            "a>=1; python_version < '3.9' and os_name == 'posix'",
+            ["a>=1; python_version < '3.9' and os_name == 'posix'"],
+        ),
+        ("pytest \"a; os_name == 'posix'\"", ["pytest", "a; os_name=='posix'"]),
+        ("t @ git+https://example.com/t@abc#subdirectory=p", ["t@git+https://example.com/t@abc#subdirectory=p"]),
+        ("--no-binary a,b a \\", ["--no-binary", "a,b", "a"]),
+        ("dist/torch_xla*.whl[tpu]", ["dist/torch_xla*.whl[tpu]"]),
+        ("# nothing", []),
+    ],
+)
+def test_package_lines(line, arguments):
+    assert arguments_from([line], "packages") == arguments
+
+
+def test_requirements_files_by_name_list_or_glob(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a b.txt", "r/one-tpu.txt", "r/two.txt"):
+        write(name)
+    found = package_arguments(["a b.txt", "-r r/one-{accelerator}.txt, r/two.txt", "r/t*.txt"], [], "tpu")
+    assert [item.partition("=")[2] for item in found] == ["a b.txt", "r/one-tpu.txt", "r/two.txt", "r/two.txt"]
+
+
+def test_conda_specs():
+    request = read_request(["cmake, ninja >=1.10,<2 intel::mkl=2024  # why", "python 3.9.*"], [], "")
+    assert request.specs == ["cmake", "ninja >=1.10,<2", "intel::mkl=2024", "python 3.9.*"]
+    assert with_python(request, "3.10").specs[3:] == ["python=3.10", "pip"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_environment_files_pip_paths_are_its_own(tmp_path, encoding):
+    text = "dependencies:\r\n- zlib\r\n- pip:\r\n  - -e ..\r\n  - -r file:r.txt\r\n  - six\r\n  - git+https://example.com/a\r\n"
+    (tmp_path / "env.yml").write_bytes(text.encode(encoding))
+    request = read_request([], [], str(tmp_path / "env.yml"))
+    assert request.pip_arguments == [
+        "-e",
+        f"{tmp_path}/..",
+        "-r",
+        f"{tmp_path}/r.txt",
+        "six",
+        "git+https://example.com/a",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["", "numpy", "dependencies: numpy", "dependencies:\n- a: b", "a: [", "dependencies:\n- [a]"]
+)
+def test_a_bad_environment_file(tmp_path, text):
+    with pytest.raises(BadInput, match="environment-file"):
+        read_request([], [], str(write(tmp_path / "env.yml", text)))
