@@ -1,15 +1,18 @@
 PYTHON ?= python3
 ACCELERATOR ?= cpu
+FRAMEWORK ?= jax
+JAX_cuda = jax[cuda12]
+JAX_tpu = jax[tpu]
+PACKAGES ?= $(or $(JAX_$(ACCELERATOR)),jax[cpu])
 VENV ?= .venv
 BIN = $(VENV)/bin
 LIBRARIES = requirements/libraries-$(shell $(PYTHON) -c 'import sys; print("3.10" if sys.version_info >= (3, 10) else "3.8")').txt
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --require-hashes
 
-.PHONY: run test lint generate
+.PHONY: run test lint generate bench
 
 run:
-	sh launcher/launch.sh setup-accelerator --accelerator $(ACCELERATOR)
-	sh launcher/launch.sh verify-device --accelerator $(ACCELERATOR)
+	sh launcher/launch.sh prepare --accelerator $(ACCELERATOR) --framework $(FRAMEWORK) --packages '$(PACKAGES)'
 
 test: $(VENV)/test.done
 	$(BIN)/python -m pytest -n auto $(TESTS)
@@ -18,6 +21,10 @@ lint: $(VENV)/lint.done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	PATH="$(abspath $(BIN)):$$PATH" tools/lint-workflows
+
+bench: $(VENV)/test.done
+	$(BIN)/python -m benchmarks $(BENCHMARKS)
 
 generate: $(VENV)/test.done
 	$(BIN)/python tools/generate.py

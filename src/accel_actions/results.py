@@ -26,3 +26,8 @@ class Result:
     outputs: dict[str, object] = field(default_factory=dict)
     tables: list[Table] = field(default_factory=list)
     exports: Exports = field(default_factory=Exports)
+
+    def add(self, other: Result) -> None:
+        """Takes in a part's outputs and tables."""
+        self.outputs.update(other.outputs)
+        self.tables += other.tables

@@ -6,7 +6,7 @@ from importlib import metadata
 from tests.support.parts import ROOT
 
 _LIBRARIES = "actions-toolkit certifi charset-normalizer docker idna nvidia-ml-py packaging pip pyyaml requests urllib3"
-_CONTENTS = ["src", "launcher", "requirements", "action.yml", ".github"]
+_CONTENTS = ["src", "launcher", "hooks", "requirements", "action.yml", ".github"]
 _ACTIONS = ["setup-accelerator", "verify-device", "fetch-wheels", "cleanup-workspace"]
 
 

@@ -48,7 +48,10 @@ NEEDS_RUNNER_FILES = True
 
 
 def run(options: Options, reporter: Reporter) -> Result:
-    job = Job()
+    return check(options, Job(), reporter)
+
+
+def check(options: Options, job: Job, reporter: Reporter) -> Result:
     frameworks = options.framework or job.recall("FRAMEWORK").split()
     requirements = Requirements(options.min_devices, options.min_free_memory, options.device_name)
     plan = Plan(frameworks, requirements, options.wait, options.timeout, options.python)

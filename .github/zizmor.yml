@@ -1,0 +1,6 @@
+rules:
+  unpinned-uses:
+    config:
+      policies:
+        "org/accel-actions/*": ref-pin # the examples follow our own major tag
+        "*": hash-pin

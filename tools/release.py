@@ -1,0 +1,91 @@
+"""Releases HEAD: tags a commit that adds the locked libraries to it, and moves the major tag there.
+
+The commit is on no branch, so third-party code never reaches main. The working tree is neither read nor changed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+LOCKS = ("3.8", "3.10")
+
+
+def git(*arguments: str, index: Path | None = None) -> str:
+    variables = {**os.environ, **({"GIT_INDEX_FILE": str(index)} if index else {})}
+    return subprocess.check_output(["git", *arguments], env=variables, text=True).strip()
+
+
+def published_tags(remote: str) -> list[str]:
+    return [line.split("refs/tags/")[1] for line in git("ls-remote", "--tags", "--refs", remote).splitlines()]
+
+
+def add_libraries(folder: Path, python_version: str) -> None:
+    lock, target = folder / "lock.txt", folder / "libraries" / python_version
+    lock.write_text(git("show", f"HEAD:requirements/libraries-{python_version}.txt"))
+    options = ["--quiet", "--no-deps", "--require-hashes", "--no-compile", "--only-binary=:all:"]
+    platform = [f"--python-version={python_version}", "--platform=manylinux2014_x86_64"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, *platform, "-t", target, "-r", lock], check=True)
+    # The compiled parts are optional speed-ups. Without them one copy serves every platform and version.
+    shutil.rmtree(target / "bin", ignore_errors=True)
+    for file in [*target.rglob("*.so"), *target.rglob("*.exe")]:
+        file.unlink()
+
+
+def commit_with_libraries(tag: str) -> str:
+    with tempfile.TemporaryDirectory() as name:
+        folder, index = Path(name), Path(name, "index")
+        for python_version in LOCKS:
+            add_libraries(folder, python_version)
+        repository = ["-C", name, f"--git-dir={git('rev-parse', '--absolute-git-dir')}", f"--work-tree={name}"]
+        git("read-tree", "HEAD", index=index)
+        git(*repository, "add", "--force", "libraries", index=index)
+        return git("commit-tree", git("write-tree", index=index), "-p", "HEAD", "-m", f"Release {tag}")
+
+
+def release(tag: str, remote: str) -> None:
+    version = tag[1:]
+    if tag in published_tags(remote):
+        sys.exit(f"{tag} is already released. Use --roll-back to point {major(tag)} at it.")
+    if f'__version__ = "{version}"' not in git("show", "HEAD:src/accel_actions/__init__.py"):
+        sys.exit(f"Set __version__ to {version} and commit that first.")
+    if f"## {version}" not in git("show", "HEAD:CHANGELOG.md").splitlines():
+        sys.exit(f"Give CHANGELOG.md a section '## {version}' and commit that first.")
+    commit = commit_with_libraries(tag)
+    git("push", "--quiet", "--atomic", remote, f"{commit}:refs/tags/{tag}", f"+{commit}:refs/tags/{major(tag)}")
+
+
+def roll_back(tag: str, remote: str) -> None:
+    if tag not in published_tags(remote):
+        sys.exit(f"{tag} has not been released.")
+    git("fetch", "--quiet", "--no-tags", remote, f"refs/tags/{tag}")
+    git("push", "--quiet", remote, f"+FETCH_HEAD:refs/tags/{major(tag)}")
+
+
+def major(tag: str) -> str:
+    return tag.partition(".")[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tag", help="such as v1.2.3")
+    parser.add_argument("--roll-back", action="store_true", help="only move the major tag, to this earlier release")
+    parser.add_argument("--remote", default="origin")
+    arguments = parser.parse_args()
+    if not re.fullmatch(r"v\d+\.\d+\.\d+", arguments.tag):
+        parser.error(f"{arguments.tag} is not a tag such as v1.2.3")
+    try:
+        (roll_back if arguments.roll_back else release)(arguments.tag, arguments.remote)
+    except subprocess.CalledProcessError:
+        sys.exit("Nothing was published: see the error above.")
+    print(f"{major(arguments.tag)} now points at {arguments.tag}.")
+
+
+if __name__ == "__main__":
+    main()
