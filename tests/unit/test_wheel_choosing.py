@@ -259,3 +259,15 @@ def test_local_patterns_fail_like_a_release(tmp_path, choose_local, name, cause)
     write(tmp_path / "cpu" / name)
     with pytest.raises(Failure, match=cause):
         choose_local("cpu/*.whl")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        builds("cu121torch2.4", "cu124torch2.5"),
+        builds("pt24cu121", "pt25cu124"),
+        [*builds("", version="2.6.1.post117"), *builds("", version="2.6.1.post120")],
+    ],
+)
+def test_the_newest_build_does_not_win_where_builds_need_different_things(names):
+    assert all(name in failure("several-builds", names, using=chooser("cu128")) for name in names)

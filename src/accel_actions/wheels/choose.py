@@ -44,6 +44,9 @@ class Chooser:
         leaders = [wheel for wheel in fitting if ranks[wheel] == top]
         if len({wheel.local_version for wheel in leaders}) > 1:
             raise _several_builds(leaders)
+        rivals = [wheel for wheel in fitting if _same_release(wheel, leaders[0])]
+        if len(set(map(_unjudged_variant, rivals))) > 1:
+            raise _several_builds(rivals)
         best = max(leaders, key=lambda wheel: (self.python.rank(wheel.tags), wheel.build))
         self._warn_of_doubts(best, candidates)
         return best
@@ -88,6 +91,22 @@ def _candidates(found: Mapping[Wanted, list[Wheel]]) -> list[Wheel]:
     return [wheel for wheel in pooled if wheel in common] or pooled
 
 
+def _same_release(one: Wheel, other: Wheel) -> bool:
+    return (one.version.release, one.version.pre, one.version.dev, bool(marks(one))) == (
+        other.version.release,
+        other.version.pre,
+        other.version.dev,
+        bool(marks(other)),
+    )
+
+
+def _unjudged_variant(wheel: Wheel) -> tuple[str, int]:
+    """What the newest build must not win by: the torch that it needs, or Paddle 2's CUDA 11.7 spelled `.post117`."""
+    torch = re.search(r"(?:torch|pt)\.?(\d+(\.\d+)?)", wheel.local_version)
+    post = wheel.version.post or 0
+    return torch[1] if torch else "", post if 100 <= post < 200 else 0
+
+
 def _sdk_unknown(fitting: list[Wheel]) -> Failure:
     return Failure(
         "sdk-unknown",
@@ -100,7 +119,7 @@ def _sdk_unknown(fitting: list[Wheel]) -> Failure:
 def _several_builds(leaders: list[Wheel]) -> Failure:
     return Failure(
         "several-builds",
-        f"Several builds of {leaders[0].project} fit equally well, and the job's SDK does not tell them apart",
+        f"Several builds of {leaders[0].project} fit, and the job's SDK does not tell them apart",
         [wheel.source for wheel in leaders],
         remedy=f"name one with a glob: {' or '.join(dict.fromkeys(map(_glob_for, leaders)))}.",
     )
