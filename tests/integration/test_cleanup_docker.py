@@ -1,6 +1,7 @@
 """With the real Docker engine. Only containers that these tests start have a bind source in their workspaces."""
 
 import os
+import sys
 
 import pytest
 
@@ -81,6 +82,34 @@ def test_a_workspace_that_root_took_over_is_handed_back_and_the_container_home_e
     assert sorted(os.listdir(job.temp)) == ["_github_home", "_runner_file_commands"]
 
 
+def test_a_service_that_the_container_hooks_started_lives_on(job, start):
+    service = start("-v", f"{job.workspace}:/w", "--label", b"gpu-runner-1".hex())
+    job.uses(ACTION).ok()
+    assert is_running(service)
+
+
+NO_ROOM = """
+import errno, pathlib, runpy, sys
+touch = pathlib.Path.touch
+def touch_a_full_disk(path, **options):
+    if path.name.startswith(".accel-actions-"):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    touch(path, **options)
+pathlib.Path.touch = touch_a_full_disk
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
+
+
+def test_the_engine_helps_where_there_is_no_room_for_a_marker(job, start):
+    """The error is injected, since the engine cannot see a small disk in a mount namespace of ours."""
+    make_files(job.workspace, "d/f")
+    leftover = start("-v", f"{job.workspace}:/w")
+    began = job.workspace.stat().st_mtime
+    job.start([sys.executable, "-ISBc", NO_ROOM, job.action / "launcher/launch.py", ACTION]).finish().ok()
+    assert (is_running(leftover), listing(job.workspace)) == (False, [])
+    assert job.workspace.stat().st_mtime >= began
+
+
 def test_nothing_is_touched_where_the_engine_sees_another_folder_at_our_path(job, start, scratch):
     make_files(job.workspace, "theirs/precious")
     theirs = start("-v", f"{job.workspace}:/w")
@@ -157,3 +186,14 @@ def test_under_act_the_last_wipe_follows_every_post_step_of_a_failed_job(scratch
     assert "first removed 2, leaving []" in done.stdout, done.stdout
     assert done.stdout.count("| local action ran") == 2, done.stdout
     assert "Removed 6 entries" in done.stdout.rpartition("| local action ran")[2], done.stdout
+
+
+def test_under_act_with_bind_the_developers_checkout_is_left_alone(scratch, action):
+    workflow = WORKFLOW.partition("      - run: |")[0].replace("mkdir old && touch old/file", "'true'")
+    write(scratch / f"project/.github/workflows/{scratch.name}.yml", workflow)
+    make_files(scratch / "project", "unsaved-work")
+    before = listing(scratch / "project")
+    arguments = ["--bind", f"--container-options={container_options()}"]
+    done = run_act(scratch / "project", action, scratch, platforms={"runner": debian_image()}, arguments=arguments)
+    assert (done.returncode, listing(scratch / "project")) == (0, before), done.stdout
+    assert done.stdout.count("the workspace is your own checkout") == 2, done.stdout

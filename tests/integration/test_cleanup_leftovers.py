@@ -120,6 +120,6 @@ def test_the_hook_recipe(job, start, hook):
 
 
 def test_only_the_started_hook_fails_a_job(job, hook):
-    job.env["HOME"] = job.workspace
+    job.env["RUNNER_TOOL_CACHE"] = job.workspace
     hook("STARTED").failed("unsafe-path", 2)
     assert "warning" in dict(workflow_commands(hook("COMPLETED").ok().log))

@@ -16,6 +16,7 @@ from tests.support.cleanup import (
     snapshot,
     start_auto,
     wait_until,
+    with_no_room_for_a_file,
 )
 from tests.support.machine import script, write
 from tests.support.parts import ROOT, part, program
@@ -59,12 +60,13 @@ def test_bad_input_removes_nothing(job, inputs, cause):
 
 
 def test_a_dry_run_lists_names_as_text_and_changes_nothing(job):
-    make_files(job.workspace, "build/x", "kept", "##[error]x", "a\n::error::x")
+    make_files(job.workspace, "build/x", "kept", "##[error]x", "a\n::error::x\r::error::y")
     (job.workspace / "build").chmod(0o500)
     before = snapshot(job.workspace.parent)
     step = job.uses(ACTION, {"dry-run": "true", "keep": "kept"}).ok()
     assert snapshot(job.workspace.parent) == before
     assert f"Would remove {job.workspace}/build/\n" in step.log
+    assert "/a\\n::error::x\\r::error::y\n" in step.log
     assert "/kept" not in step.log
     assert (step.outputs["removed"], workflow_commands(step.log)) == ("4", [])
 
@@ -100,6 +102,23 @@ def test_roots_files_are_listed_with_owner_and_reason_after_the_rest_is_gone(job
     assert f"{job.workspace}/d/f (owner root): Permission denied" in step.error
     assert advice in step.error
     assert (step.outputs["remaining"], listing(job.workspace)) == ("1", ["d", "d/f"])
+
+
+def test_a_path_that_cannot_be_looked_for_is_not_taken_for_missing(job):
+    make_files(job.workspace, "locked/build/x")
+    (job.workspace / "locked").chmod(0)
+    as_ordinary_user(job)
+    job.uses(ACTION, {"path": "locked/build"}).failed("bad-input", 2)
+    job.uses(ACTION, {"path": ".\nlocked/build"}).ok()
+    assert listing(job.workspace) == []
+
+
+def test_a_job_may_have_its_home_and_so_our_cache_in_the_workspace(job):
+    as_ordinary_user(job)
+    make_files(job.workspace, "d/f")  # so that the engine's library is imported late
+    variables = {"HOME": job.workspace, "RUNNER_TOOL_CACHE": None}
+    job.uses(ACTION, {"stop-leftovers": "false"}, env=variables).failed("files-remain")
+    assert listing(job.workspace) == ["d", "d/f"]
 
 
 def test_it_works_where_the_runners_files_cannot_be_written(job, scratch):
@@ -161,6 +180,12 @@ def test_sudo_removes_roots_files_under_the_same_guards(job, scratch):
     assert listing(job.workspace) == ["d", "d/mount", "d/mount/hidden", "d/é.log"]
     assert (step.outputs["removed"], snapshot(scratch / "data")) == ("4", before)
     assert (job.workspace.stat().st_uid, os.listdir(job.workspace.parent)) == (NOBODY, ["project"])
+
+
+@pytest.mark.usefixtures("with_sudo")
+def test_sudo_frees_a_disk_that_root_has_filled(job):
+    with_no_room_for_a_file(job)
+    assert job.uses(ACTION).ok().outputs["removed"] == "3"
 
 
 @pytest.mark.usefixtures("with_sudo")

@@ -13,6 +13,7 @@ import yaml
 from tests.support.act import debian_image
 from tests.support.machine import script, write
 from tests.support.parts import need_namespaces, need_root, part
+from tests.support.runner import NOBODY
 
 
 def make_files(folder, *names):
@@ -66,6 +67,12 @@ def in_mount_namespace(job, commands):
     """Each of the job's steps gets a throwaway mount namespace, prepared by root with `commands`."""
     need_namespaces()
     job.prefix = ["/usr/bin/unshare", "--mount", "/bin/sh", "-ec", f'{commands}\nexec "$@"', "sh", *job.prefix]
+
+
+def with_no_room_for_a_file(job):
+    """Each step finds, as its workspace, a disk of its own on which root's files have taken every inode."""
+    mount = f"mount -t tmpfs -o size=64k,nr_inodes=4,mode=755,uid={NOBODY} none {job.workspace}"
+    in_mount_namespace(job, f"{mount}; cd {job.workspace}; mkdir d; touch d/a d/b; if touch c 2>&-; then exit 9; fi")
 
 
 def start_auto(job, stage, inputs=None):

@@ -106,6 +106,20 @@ def test_a_workspace_with_no_work_folder_has_no_siblings_to_empty(workspace, mon
     assert "outside" in refusal("../repo")
 
 
+@pytest.mark.parametrize(("home", "path"), [(".", "."), ("build", "."), ("../pytorch", "../pytorch")])
+def test_a_home_that_the_job_made_up_may_go_but_not_the_accounts(workspace, monkeypatch, home, path):
+    monkeypatch.setenv("HOME", str(workspace / home))
+    assert check(path) == (workspace / path).resolve()
+    account = pwd.struct_passwd(("me", "x", 7, 7, "", str(workspace / home), ""))
+    monkeypatch.setattr(pwd, "getpwuid", lambda _uid: account)
+    assert "home directory" in refusal(path)
+
+
+def test_a_home_that_is_called_the_workspace_is_refused(workspace, monkeypatch):
+    monkeypatch.setenv("GITHUB_WORKSPACE", os.environ["HOME"])
+    assert "home directory" in refusal(".")
+
+
 def test_a_tool_cache_in_the_workspace_is_not_ours_to_remove(workspace, monkeypatch):
     monkeypatch.setenv("RUNNER_TOOL_CACHE", str(workspace / "build"))
     assert "RUNNER_TOOL_CACHE" in refusal(".")
@@ -118,7 +132,7 @@ def test_a_job_with_no_workspace_is_refused(workspace, monkeypatch, value):
 
 
 @pytest.mark.parametrize(
-    "paths", [[], ["# only a comment"], ["build/x"], ["build/*"], ["a, b"], ["$HOME/x"], ["- build"]]
+    "paths", [[], ["# only a comment"], ["build/x"], ["build/*"], ["a, b"], ["$HOME/x"], ["- build"], ["build dist"]]
 )
 def test_a_path_must_name_a_folder(workspace, paths):
     with pytest.raises(BadInput):
@@ -141,6 +155,23 @@ def test_keep_means_the_same_however_it_is_spelled(workspace, path, keep):
     assert would_go([path], ["# first, a comment", keep.format(workspace)]) == ["build/x"]
 
 
+@pytest.mark.parametrize(
+    ("keep", "name"),
+    [
+        ("**.log", "a/b/c.log"),
+        ("a/**.log", "a/b/c.log"),
+        ("my build", "my build"),
+        ("A$1.class", "A$1.class"),
+        ("[,]", ","),
+        ("a[\\]b", "a\\b"),
+        ("no such", ""),
+    ],
+)
+def test_odd_globs_keep_what_they_name(workspace, keep, name):
+    make_files(workspace, *filter(None, [name]))
+    assert [path for path in would_go(["."], [keep]) if path != "build/x"] == ["build"]
+
+
 def test_keep_applies_in_every_folder(workspace):
     make_files(workspace, ".git/x", "../pytorch/.git/x", "../pytorch/only/x", "only/x")
     assert would_go([".", "../pytorch"], [".git", "../pytorch/only"]) == ["../pytorch/x", "build", "only"]
@@ -152,7 +183,26 @@ def test_a_listed_folder_inside_another_is_emptied_and_stays(workspace):
 
 
 @pytest.mark.parametrize(
-    "keep", ["!a", "- a", "'*.log'", "a, b", "*.{a,b}", "/build", "../x", "~/a", "$GITHUB_WORKSPACE/a"]
+    "keep",
+    [
+        "!a",
+        "- a",
+        "'*.log'",
+        "a, b",
+        "*.{a,b}",
+        "/build",
+        "../x",
+        "~/a",
+        "$GITHUB_WORKSPACE/a",
+        "$CCACHE_DIR",
+        "${out}/a",
+        '["build"]',
+        "[build, a]",
+        "build\\x",
+        "[^.]*",
+        ".git build",
+        "**/x *.log",
+    ],
 )
 def test_a_keep_that_could_only_lose_files_is_bad_input(workspace, keep):
     with pytest.raises(BadInput, match="Input keep"):
@@ -167,6 +217,7 @@ def test_a_keep_that_could_only_lose_files_is_bad_input(workspace, keep):
         ("github_1", "", False, False, False),
         ("github_1", None, False, False, False),
         ("", "github_0", False, False, True),
+        (None, "github_1", False, False, True),
         (None, None, False, False, False),
         (None, None, True, False, True),
         (None, "0", True, False, False),

@@ -206,12 +206,13 @@ def test_it_finishes_when_no_thread_can_be_started(folder, monkeypatch):
     assert (empty(folder).removed, listing(folder)) == (5, [])
 
 
-@pytest.mark.parametrize(("marker", "inode_offset"), [("absent", 0), ("marker", 1)])
+@pytest.mark.parametrize(("marker", "inode_offset"), [("absent", 0), ("precious", 0), ("marker", 1)])
 def test_root_needs_both_the_marker_and_the_inode(folder, marker, inode_offset):
     make_files(folder, "marker", "precious")
+    os.utime(folder / "marker", (7, 7))
     target = target_of(folder)._replace(inode=folder.stat().st_ino + inode_offset)
     with pytest.raises(SystemExit, match="does not see the same folder"):
-        as_root.main({"target": target, "marker": str(folder / marker), "hand_back": False})
+        as_root.main({"target": target, "marker": (str(folder / marker), 7), "hand_back": False})
     assert listing(folder) == ["marker", "precious"]
 
 

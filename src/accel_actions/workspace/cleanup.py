@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Sequence
@@ -60,6 +61,7 @@ class Cleanup:
     def run(self) -> Result:
         plan = self._plan
         survivors = self._stop_leftovers()
+        sys.dont_write_bytecode = True  # our cache may be in a target, and a late import would put it back
         tallies = [self._empty(target) for target in plan.targets]
         if plan.workspace and plan.phase.job_is_over:
             tallies += map(self._remove_temporary, temporary_targets())
@@ -157,4 +159,4 @@ def _describe(remnant: Remnant) -> str:
 
 
 def _one_line(path: str) -> str:
-    return path.replace("\n", "\\n")
+    return path.replace("\n", "\\n").replace("\r", "\\r")

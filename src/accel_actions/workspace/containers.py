@@ -48,8 +48,8 @@ def _binds_within(container: Container, folder: PurePath) -> bool:
 
 
 def _is_the_runners(container: Container) -> bool:
-    """The runner gives its containers one label: six hex digits, with no value."""
-    return any(re.fullmatch("[0-9a-f]{6}", name) and not value for name, value in (container["Labels"] or {}).items())
+    """They have a label with no value: six hex digits, or through the container hooks, the runner's name in hex."""
+    return any(re.fullmatch("[0-9a-f]{2,}", name) and not value for name, value in (container["Labels"] or {}).items())
 
 
 def _stop(engine: Engine, containers: list[Container], reporter: Reporter) -> list[str]:

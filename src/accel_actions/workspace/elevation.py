@@ -14,7 +14,7 @@ from typing import Any
 from accel_actions.reporting import Reporter
 from accel_actions.system import process
 from accel_actions.workspace import engine
-from accel_actions.workspace.marker import marker_for
+from accel_actions.workspace.marker import Marker, marker_for
 from accel_actions.workspace.standalone.processes import Claim
 from accel_actions.workspace.standalone.removal import keeping_mounts
 from accel_actions.workspace.standalone.tally import Tally, Target
@@ -51,21 +51,24 @@ class Root:
     def stop_leftovers(self, claim: Claim) -> list[int]:
         """For processes started with `sudo -E`, which we can neither examine nor signal. Returns the survivors."""
         with suppress(NotElevated, OSError):
-            return list(self._sudo({"claim": claim}, "survivors", seconds=60).values["survivors"])
+            return list(self._sudo({"claim": claim}, seconds=60).value("survivors"))
         return []
 
     def empty(self, target: Target, claim: Claim | None, *, hand_back: bool) -> Tally:
         """`hand_back` makes the folder itself ours again."""
-        request = {"target": keeping_mounts(target), "hand_back": hand_back}
+        request: dict[str, Any] = {"target": keeping_mounts(target), "hand_back": hand_back}
         reasons = []
-        for name, way, extra in (("sudo", self._sudo, {"claim": claim}), ("Docker", self._docker, {})):
+        for name in ("sudo", "Docker"):
             try:
                 with marker_for(Path(target.path)) as marker:
-                    answer = way({**request, **extra, "marker": str(marker)}, "counts")
+                    request["marker"] = (str(marker.path), marker.modified)
+                    answer = (
+                        self._sudo({**request, "claim": claim}) if name == "sudo" else self._docker(request, marker)
+                    )
+                    removed, remaining, denied = answer.value("counts")
             except (NotElevated, engine.EngineError, OSError) as error:
                 reasons.append(f"Through {name}: {error}")
                 continue
-            removed, remaining, denied = answer.values["counts"]
             self._reporter.info(f"Removed {removed} entries from {target.path} as root, through {name}.")
             return Tally(removed, remaining, denied, answer.remnants)
         raise NotElevated("\n".join(reasons))
@@ -76,7 +79,7 @@ class Root:
         options = ["-I", "-S", "-B", "-X", "utf8"]
         return [str(self._python), *options, "-c", _BOOTSTRAP, json.dumps(json.loads(text)), self._program]
 
-    def _sudo(self, request: dict[str, Any], last: str, seconds: float = _SECONDS) -> _Answer:
+    def _sudo(self, request: dict[str, Any], seconds: float = _SECONDS) -> _Answer:
         sudo = shutil.which("sudo")
         if not sudo:
             raise NotElevated("it is not installed")
@@ -87,9 +90,9 @@ class Root:
             process.run(command, process.Deadline(seconds), variables, cwd="/", on_line=answer.add)
         except process.TimedOut as error:
             raise NotElevated(error.problem) from None
-        return answer.ending_with(last)
+        return answer
 
-    def _docker(self, request: dict[str, Any], last: str) -> _Answer:
+    def _docker(self, request: dict[str, Any], marker: Marker) -> _Answer:
         folder, answer = Path(request["target"].path), _Answer(self._reporter)
         needs = [Path(name) for name in _SYSTEM_LIBRARIES if os.path.exists(name)]
         if self._python.parts[1] != "usr":
@@ -98,19 +101,19 @@ class Root:
             host_path = docker.host_path(folder)
             if not host_path:
                 raise NotElevated("the folder is not mounted from the engine's host")
-            with docker.helper(folder, host_path, Path(request["marker"]), self._command(request), needs) as helper:
+            with docker.helper(folder, host_path, marker, self._command(request), needs) as helper:
                 docker.api.start(helper)
                 docker.api.wait(helper, timeout=_SECONDS)
                 for line in os.fsdecode(docker.api.logs(helper)).splitlines():
                     answer.add(line)
-        return answer.ending_with(last)
+        return answer
 
 
 class _Answer:
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self._complaint = "it gave no answer"
-        self.values: dict[str, Any] = {}
+        self._values: dict[str, Any] = {}
         self.remnants: list[Any] = []
 
     def add(self, line: str) -> None:
@@ -119,7 +122,7 @@ class _Answer:
         except (ValueError, AttributeError):
             self._complaint = line[:300] or self._complaint
             return
-        self.values[key] = value
+        self._values[key] = value
         if key == "remnant":
             self.remnants.append(value)
         elif key == "progress":
@@ -127,10 +130,10 @@ class _Answer:
         elif key == "stopping":
             self._reporter.info(f"Stopping pid {value} as root.")
 
-    def ending_with(self, key: str) -> _Answer:
-        if key not in self.values:
+    def value(self, key: str) -> Any:
+        if key not in self._values:
             raise NotElevated(self._complaint)
-        return self
+        return self._values[key]
 
 
 def _trusted_python() -> Path:

@@ -6,12 +6,13 @@ import os
 import re
 import tarfile
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path, PurePath
 from typing import Any, Iterator, Sequence
 
 from accel_actions.system import host
 from accel_actions.system.cache import digest
-from accel_actions.workspace.marker import marker_for
+from accel_actions.workspace.marker import Marker, marker_for
 from accel_actions.workspace.standalone.mounts import is_within, mount_table
 
 _SOCKET = "/var/run/docker.sock"
@@ -73,24 +74,28 @@ class Engine:
     def sees(self, folder: Path, host_path: PurePath) -> bool:
         """Reads a marker back through a container that never starts."""
         from docker.errors import APIError
+        from docker.utils import decode_json_header
 
         with marker_for(folder) as marker:
             try:
                 with self.helper(folder, host_path, marker, ["true"]) as helper:
-                    chunks, _status = self.api.get_archive(helper, str(marker))
-                    return bool(list(chunks))
+                    # The SDK has only the GET, which would pack up a whole folder.
+                    url = f"{self.api.base_url}/v{self.api.api_version}/containers/{helper}/archive"
+                    answer = self.api.head(url, params={"path": os.fsencode(marker.path)}, timeout=_SECONDS_TO_ANSWER)
             except APIError as error:
                 if error.is_client_error():
                     return False
                 raise
+        status = answer.headers.get("X-Docker-Container-Path-Stat")
+        return bool(status) and _seconds(decode_json_header(status)["mtime"]) == marker.modified
 
     @contextmanager
     def helper(
-        self, folder: Path, host_path: PurePath, marker: Path, command: Sequence[str], needs: Sequence[Path] = ()
+        self, folder: Path, host_path: PurePath, marker: Marker, command: Sequence[str], needs: Sequence[Path] = ()
     ) -> Iterator[str]:
         """A container, not yet started, that has the marker's folder where we have it, and `needs` read-only."""
-        source = (host_path, *host_path.parents)[: len(folder.parts) - len(marker.parent.parts) + 1][-1]
-        mounts = [_bind(source, marker.parent, read_only=False)]
+        source = (host_path, *host_path.parents)[: len(folder.parts) - len(marker.place.parts) + 1][-1]
+        mounts = [_bind(source, marker.place, read_only=False)]
         mounts += [_bind(found, path, read_only=True) for path in needs if (found := self.host_path(path))]
         # The name is the same each time, so that whatever a killed cleanup left is removed by the next.
         name = f"accel-actions-helper-{digest(str(host_path), folder.stat().st_ino)}"
@@ -117,6 +122,10 @@ class Engine:
             self.api.remove_container(name, force=True, v=True)
         with suppress(OSError):
             self.api.remove_image(name)
+
+
+def _seconds(timestamp: str) -> float:
+    return datetime.strptime(re.sub(r"\.\d+", "", timestamp), "%Y-%m-%dT%H:%M:%S%z").timestamp()
 
 
 def _bind(source: PurePath, target: PurePath, *, read_only: bool) -> dict[str, object]:

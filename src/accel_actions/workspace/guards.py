@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pwd
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -55,10 +56,18 @@ def find_workspace() -> Workspace | None:
     return Workspace(name, path, parent if is_work_folder else path)
 
 
+def is_developers_checkout(workspace: Workspace) -> bool:
+    """act makes the workspace as a folder in its cache or as a volume, unless `--bind` mounts the checkout there."""
+    if os.environ.get("ACT") != "true" or workspace.path.name == "hostexecutor":
+        return False
+    sources = [str(mount.root) for mount in mount_table().values() if mount.point == workspace.path]
+    return not (sources and re.search("/act-[^/]+/_data$", sources[-1]))
+
+
 def check(text: str, workspace: Workspace | None) -> Path:
     """The folder that `text` names, with no link in it. It need not exist."""
     folder = _within_work_folder(text, workspace) if workspace else _local(text)
-    for protected, what in _protected():
+    for protected, what in _protected(workspace):
         if _contains(folder, protected):
             raise Refused(folder, f"it is {what}" if _same(folder, protected) else f"it holds {protected}, {what}")
     if folder.parent in (_real("/home"), Path("/Users")) or any(is_within(home, folder) for home in _all_homes()):
@@ -99,15 +108,24 @@ def _without_links(path: Path) -> Path:
     return folder
 
 
-def _protected() -> Iterator[tuple[Path, str]]:
+def _protected(workspace: Workspace | None) -> Iterator[tuple[Path, str]]:
     for name in f"{_SYSTEM_FOLDERS} {_SYSTEM_TREES}".split():
         yield _real(name), "a system folder"
-    for home in {os.environ.get("HOME", ""), os.path.expanduser("~")}:
+    for home in _own_homes(workspace):
         if os.path.isabs(home):
             yield _real(home), "a home directory"
     for name in ("RUNNER_TEMP", "RUNNER_TOOL_CACHE"):
         if os.path.isabs(os.environ.get(name, "")):
             yield _real(os.environ[name]), f"the runner's {name}"
+
+
+def _own_homes(workspace: Workspace | None) -> Iterator[str]:
+    """The account's, and $HOME, unless the job has pointed that into the runner's folder for its repository."""
+    with suppress(KeyError):
+        yield pwd.getpwuid(os.getuid()).pw_dir
+    home = os.environ.get("HOME", "")
+    if not (workspace and workspace.work_folder != workspace.path and is_within(_real(home), workspace.work_folder)):
+        yield home
 
 
 def _all_homes() -> list[Path]:

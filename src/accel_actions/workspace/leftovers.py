@@ -48,12 +48,7 @@ def stop_any_containers(workspace: Workspace, reporter: Reporter, *, between_job
 def holders(targets: Sequence[Target]) -> list[str]:
     """The processes that we can see working in a target, or running or holding one of its files."""
     prefixes = tuple(f"{target.path}/" for target in targets)
-    namespace = processes.link(os.getpid(), "ns/mnt")
-    return [
-        host.describe_process(process.pid)
-        for process in processes.others()
-        if processes.link(process.pid, "ns/mnt") == namespace and _holds(process.pid, prefixes)
-    ]
+    return [host.describe_process(process.pid) for process in processes.neighbours() if _holds(process.pid, prefixes)]
 
 
 def _holds(pid: int, prefixes: tuple[str, ...]) -> bool:

@@ -14,6 +14,7 @@ from accel_actions.workspace.guards import Workspace
 from accel_actions.workspace.standalone.globs import WHOLE, Glob, below, exactly
 from accel_actions.workspace.standalone.mounts import is_within, mount_table
 from accel_actions.workspace.standalone.tally import Target
+from accel_actions.workspace.standalone.walk import DryWalk
 
 CONTAINER_HOME = "_github_home"
 # Each of these would match nothing, and so lose the very files that it was meant to keep.
@@ -22,7 +23,10 @@ _MISTAKES = {
     r"^-\s": "this is not a YAML list; drop the dash",
     r"^(['\"]).*\1$": "the quotes would be part of the name",
     r",(?![^[]*\])": "commas and braces do not make a list; for a comma in a name write [,]",
-    r"^~/|\$\{?(HOME|GITHUB_|RUNNER_)": "no shell expands it",
+    r"^\[(?=[^]]*[,'\"])[^]]{2,}\]$": "brackets do not make a list",
+    r"^~/|\$[{(]|(^|/)\$[A-Za-z_]": "no shell expands it; for a dollar sign in a name write [$]",
+    r"\\(?![^[]*\])": "a backslash neither escapes nor separates; for one in a name write [\\]",
+    r"\[\^": "write [!...] for the letters that must not match",
 }
 
 
@@ -32,11 +36,22 @@ def choose_folders(paths: Sequence[str], workspace: Workspace | None) -> list[Pa
         raise BadInput("path", "it names no folder", "folders to empty, one a line")
     folders = {guards.check(line, workspace): line for line in lines}
     for folder, line in folders.items():
-        if re.search(r"[*?,$'\"]|^~|^-\s", line) and not os.path.exists(folder):  # skipping it would be a false pass
-            raise BadInput(
-                "path", f"there is no folder {line!r}", "plain folders, one a line, with no glob or variable"
-            )
+        try:
+            folder.lstat()
+        except PermissionError:
+            if not any(is_within(folder.parent, outer) for outer in folders):
+                raise BadInput("path", f"this user may not look for {folder}", "a folder above that one") from None
+        except OSError:
+            if _looks_mistyped(line, workspace):  # skipping it would be a false pass
+                accepts = "plain folders, one a line, with no glob or variable"
+                raise BadInput("path", f"there is no folder {line!r}", accepts) from None
     return list(folders)
+
+
+def _looks_mistyped(line: str, workspace: Workspace | None) -> bool:
+    words = line.split()
+    is_list = len(words) > 1 and any(os.path.isdir(Path(workspace.path if workspace else "", word)) for word in words)
+    return is_list or bool(re.search(r"[*?,$'\"]|^~|^-\s", line))
 
 
 def make_targets(folders: Sequence[Path], keep: Sequence[str], workspace: Workspace | None) -> list[Target]:
@@ -48,6 +63,8 @@ def make_targets(folders: Sequence[Path], keep: Sequence[str], workspace: Worksp
             raise BadInput("keep", f"{text!r} is not inside a folder that is emptied", "globs relative to that folder")
         for folder in folders:
             globs[folder] |= found[folder]
+        if len(text.split()) > 1 and "#" not in text and _is_a_list(text, folders, workspace):
+            raise BadInput("keep", f"{text!r} matches nothing, but one of its words does", "globs, one a line")
     existing = [folder for folder in folders if os.path.isdir(folder)]
     for folder in existing:
         inner = [other for other in existing if other != folder and is_within(other, folder)]
@@ -87,8 +104,22 @@ def _keep_texts(lines: Sequence[str]) -> Iterator[str]:
             yield from dict.fromkeys((text, line))
 
 
+def _is_a_list(text: str, folders: Sequence[Path], workspace: Workspace | None) -> bool:
+    """A name may have spaces, but YAML also joins lines with them. Only the files can tell which was meant."""
+
+    def would_remove(*texts: str) -> int:
+        removed = 0
+        for folder in filter(os.path.isdir, folders):
+            keep = [glob for one in texts for glob in _globs_in(folder, one, folders, workspace)]
+            removed += DryWalk(_target(folder, keep), lambda _path: None).run().removed
+        return removed
+
+    return would_remove(*text.split()) < would_remove(text) == would_remove()
+
+
 def _globs_in(folder: Path, text: str, folders: Sequence[Path], workspace: Workspace | None) -> set[Glob]:
     """A glob counts from the folder and from any emptied folder around it. It may also spell out the folder's path."""
+    text = re.sub(r"(^|/)\*\*(?=[^/*])", r"\1**/*", text)  # as in a workflow's path filters, **.log is at any depth
     glob = PurePath(os.path.normpath(text)).parts or ("*",)
     found = set()
     for outer in folders:

@@ -23,8 +23,11 @@ def main(request: dict[str, Any]) -> None:
             raise SystemExit(f"it does not see the same folder: {error}") from None
 
 
-def _empty(target: Target, marker: str, hand_back: bool) -> None:
+def _empty(target: Target, marking: tuple[str, int], hand_back: bool) -> None:
+    marker, modified = marking
     owner = os.lstat(marker)  # our caller, as this user namespace numbers it
+    if owner.st_mtime != modified:
+        raise OSError(f"{marker} is not our marker")
     pinned = pin(target.path)
     if identity_of(os.fstat(pinned)) != (target.device, target.inode):
         raise OSError(f"{target.path} has another device or inode number")

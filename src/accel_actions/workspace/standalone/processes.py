@@ -27,7 +27,7 @@ class Claim(NamedTuple):
         theirs = variables.get(TRACKING_ID)
         if theirs is None:  # the runner gives no id to a job container, where every process is this job's
             return self.job_is_over and self.in_container and self.tracking_id is None
-        can_tell_jobs_apart = self.tracking_id is None or self.tracking_id.startswith("github_")
+        can_tell_jobs_apart = (self.tracking_id or "").startswith("github_")
         is_earlier = can_tell_jobs_apart and theirs != self.tracking_id
         return theirs.startswith("github_") and (self.job_is_over or is_earlier)
 
@@ -45,7 +45,7 @@ def read(pid: int, file: str) -> str:
     return ""
 
 
-def link(pid: int, name: str) -> str:
+def link(pid: int | str, name: str) -> str:
     with suppress(OSError):
         return os.readlink(f"/proc/{pid}/{name}")
     return ""
@@ -61,7 +61,7 @@ def living(pid: int) -> Process | None:
 
 def others() -> list[Process]:
     """Every process but us and our ancestors."""
-    if link(os.getpid(), "ns/pid") != _own("ns/pid") or not _own("ns/pid"):
+    if not link("self", "ns/pid") or link("self", "ns/pid") != link(os.getpid(), "ns/pid"):
         return []  # there is no /proc, or its pids are not the ones that we would signal
     found = {int(name): living(int(name)) for name in os.listdir("/proc") if name.isdigit()}
     process = found.pop(os.getpid(), None)
@@ -70,18 +70,17 @@ def others() -> list[Process]:
     return [process for process in found.values() if process and process.pid != 1]
 
 
-def _own(name: str) -> str:
-    with suppress(OSError):
-        return os.readlink(f"/proc/self/{name}")
-    return ""
+def neighbours() -> list[Process]:
+    """The others in our mount namespace: only there does a path mean what it means to us."""
+    namespace = link("self", "ns/mnt")
+    return [process for process in others() if link(process.pid, "ns/mnt") == namespace]
 
 
 def leftovers(claim: Claim) -> list[Process]:
-    namespace = _own("ns/mnt")
     first = read(1, "environ")  # under `docker run --init`, a container's main process has a copy
     found = []
-    for process in others():
-        if link(process.pid, "ns/mnt") == namespace and not process.name.startswith("Runner."):
+    for process in neighbours():
+        if not process.name.startswith("Runner."):
             text = read(process.pid, "environ")
             if text != first and claim.covers(dict(entry.partition("=")[::2] for entry in text.split("\0"))):
                 found.append(process)
