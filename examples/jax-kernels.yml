@@ -1,4 +1,4 @@
-# One job for every slice of the tests, on an H100 and on a TPU. The hardware picks the extra to install.
+# One job for every slice of the tests, on H100 and TPU runners in Kubernetes. The hardware picks the extra to install.
 name: jax-kernels
 on: [push, pull_request]
 permissions:

@@ -36,4 +36,4 @@ jobs:
           requirements: requirements-${{ matrix.backend }}-{accelerator}.txt
       - run: pytest tests
         env:
-          SPARSECORES: ${{ fromJSON(steps.device.outputs.report).sparsecores }}
+          SPARSECORES: ${{ fromJSON(steps.device.outputs.report).sparse-cores }}

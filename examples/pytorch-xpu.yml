@@ -19,7 +19,6 @@ jobs:
       - uses: org/accel-actions@v1
         with:
           accelerator: xpu
-          sdk-path: /opt/intel/oneapi
           framework: none
           python-version: "3.9"
           conda-packages: cmake ninja libstdcxx-ng mkl-static mkl-include

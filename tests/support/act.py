@@ -7,20 +7,31 @@ from pathlib import Path
 
 from tests.support.parts import loopback_only, need_docker, part
 
-IMAGE = "accel-actions-test:debian"
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/node"
 
 
 def debian_image():
     """Debian with python3 and no pip, git or curl. Node comes from a mount: see `container_options`."""
+    return _image("debian", _PATH)
+
+
+def python_38_image():
+    """Like a vendor's image, it has Python 3.8 and no other."""
+    python = part("python-3.8")
+    return _image("python-3.8", f"{python}/bin:{_PATH}", ["--exclude=./usr/bin/python3*"], ["-C", "/", f".{python}"])
+
+
+def _image(tag, path, left_out=(), added=()):
     need_docker()
-    rootfs = part("rootfs")
+    name = f"accel-actions-test:{tag}"
+    files = ["tar", "-c", "--exclude=./var/cache/apt", *left_out, "-C", part("rootfs"), ".", *added]
     with Path(tempfile.gettempdir(), "accel-actions-image.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if subprocess.run(["docker", "image", "inspect", IMAGE], capture_output=True).returncode:
-            path = "ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/node"
-            load = 'tar -C "$0" --exclude=./var/cache/apt -c . | docker import --change "$1" - "$2"'
-            subprocess.run(["sh", "-c", load, rootfs, path, IMAGE], check=True, capture_output=True)
-    return IMAGE
+        if subprocess.run(["docker", "image", "inspect", name], capture_output=True).returncode:
+            with subprocess.Popen(files, stdout=subprocess.PIPE) as tar:
+                load = ["docker", "import", f"--change=ENV PATH={path}", "-", name]
+                subprocess.run(load, stdin=tar.stdout, check=True, capture_output=True)
+    return name
 
 
 def container_options():

@@ -1,0 +1,53 @@
+"""What a warm action, run from a release, adds to a bare Python start and to a framework's own import."""
+
+import sys
+
+from benchmarks.harness import bench, race
+from tests.support.parts import part
+from tests.support.release import released_action
+
+ONE_LINERS = {
+    "torch": "import torch; a = torch.ones(2, 2, device='{device}'); print((a @ a).tolist())",
+    "jax": "import jax.numpy as n; a = n.ones((2, 2)); print((a @ a).tolist())",
+    "tensorflow": "import tensorflow as t; a = t.ones((2, 2)); print((a @ a).numpy())",
+    "paddle": "import paddle; a = paddle.ones([2, 2]); print((a @ a).numpy())",
+}
+
+
+def race_framework(job, accelerator, framework, python):
+    inputs = {"accelerator": accelerator, "framework": framework, "python": python}
+    one_liner = [python, "-c", ONE_LINERS[framework].format(device=accelerator)]
+    contenders = {
+        "verify-device": lambda: job.uses("verify-device", inputs).ok(),
+        "import it and multiply": lambda: job.start(one_liner).finish().ok(),
+    }
+    race(f"{framework} on {accelerator}", contenders, runs=7)
+
+
+def main():
+    with bench() as setting:
+        job = setting.job()
+        job.action = released_action(setting.folder / "release")
+        cpu = {"accelerator": "cpu"}
+        contenders = {
+            "setup-accelerator": lambda: job.uses("setup-accelerator", cpu).ok(),
+            "verify-device": lambda: job.uses("verify-device", cpu).ok(),
+            "root action": lambda: job.uses(".", cpu).ok(),
+            "cleanup-workspace": lambda: job.uses("cleanup-workspace").ok(),
+            "prepare, as a command": lambda: job.cli("prepare", "--accelerator=cpu").ok(),
+            "verify-device, with no GPU to find": lambda: job.uses("verify-device", {"accelerator": "cuda"}),
+            "python -c pass": lambda: job.start([sys.executable, "-c", "pass"]).finish().ok(),
+        }
+        race("Warm start-up", contenders, runs=15)
+        caches = iter(range(100))
+
+        def with_cache(cache):
+            return job.uses(".", cpu, {"RUNNER_TOOL_CACHE": cache}).ok()
+
+        contenders = {
+            "empty cache": lambda: with_cache(setting.folder / f"cache-{next(caches)}"),
+            "warm cache": lambda: with_cache(setting.tool_cache),
+        }
+        race("The root action on a new runner", contenders)
+        for framework in ONE_LINERS:
+            race_framework(job, "cpu", framework, part(framework) / "bin/python")

@@ -1,0 +1,93 @@
+import json
+import subprocess
+import sys
+from importlib import metadata
+
+import pytest
+
+from accel_actions import __version__
+from tests.support.cleanup import isolate
+from tests.support.machine import write
+from tests.support.parts import loopback_only, part
+from tests.support.release import MAJOR, TAG, Repository, commit_all, git
+from tests.support.runner import clean_variables
+
+
+def test_a_release_adds_the_libraries_off_main_and_can_be_rolled_back(scratch):
+    repository = Repository(scratch)
+    main, origin = repository.main, repository.origin
+    assert repository.release(TAG).returncode == 0
+    changed = git(origin, "diff", "--name-only", "main", MAJOR).splitlines()
+    assert {name.split("/")[0] for name in changed} == {"libraries"}
+    assert not [name for name in changed if name.endswith((".so", ".pyc"))]
+    assert git(origin, "rev-parse", f"{MAJOR}^") == git(main, "rev-parse", "HEAD")
+    assert git(main, "status", "--porcelain", "--ignored") == ""
+    assert "already released" in repository.release(TAG).stderr
+
+    later = f"{MAJOR}.99.0"
+    assert "Set __version__" in repository.release(later).stderr
+    for file in (main / "src/accel_actions/__init__.py", main / "CHANGELOG.md"):
+        file.write_text(file.read_text().replace(__version__, later[1:]))
+    commit_all(main)
+    assert repository.release(later).returncode == 0
+    assert git(origin, "rev-parse", MAJOR) == git(origin, "rev-parse", later)
+    assert repository.release(TAG, "--roll-back").returncode == 0
+    assert git(origin, "rev-parse", MAJOR) == git(origin, "rev-parse", TAG)
+    assert "has not been released" in repository.release(f"{MAJOR}.98.0", "--roll-back").stderr
+
+
+@pytest.mark.parametrize("python", ["python-3.8", "python-newest"])
+def test_a_release_needs_no_network_no_pip_and_no_cache(job, released, scratch, python):
+    subprocess.run([part(python) / "bin/python", "-m", "venv", "--without-pip", scratch / "bare"], check=True)
+    isolate(job)
+    job.action = released
+    job.become_ordinary_user()
+    read_only = 'mount --bind "$0" "$0" && mount -o remount,bind,ro /tmp && exec "$@"'
+    read_only = f"mount --bind /tmp /tmp && {read_only}"
+    job.prefix = loopback_only(["unshare", "--mount", "sh", "-c", read_only, job.workspace.parent, *job.prefix])
+    unwritable = dict.fromkeys(("HOME", "RUNNER_TOOL_CACHE"), "/nonexistent")
+    job.env.update(unwritable, ACCEL_ACTIONS_LAUNCHER_PYTHON=scratch / "bare/bin/python")
+    files = dict.fromkeys(f"GITHUB_{name}" for name in ("OUTPUT", "ENV", "PATH", "STEP_SUMMARY"))
+    write(job.workspace / "left over")
+    assert "It computed" in job.uses("verify-device", {"accelerator": "cpu", "python": part("jax")}, files).ok().log
+    assert "(no-device)" in job.uses("verify-device", {"accelerator": "cuda"}, files).error
+    job.uses("cleanup-workspace", {"elevate": "never"}, files).ok()
+    assert list(job.workspace.iterdir()) == []
+    assert not list(job.temp.glob("accel-actions-*")) and not list(released.rglob("__pycache__"))
+
+
+@pytest.mark.parametrize("python", ["python-3.8", "python-newest"])
+def test_every_module_and_library_imports_from_a_release(released, python):
+    lock = "3.8" if python == "python-3.8" else "3.10"
+    code = """
+import pkgutil, sys
+sys.path[:0] = sys.argv[1:]
+import accel_actions, docker, pynvml, requests, yaml
+for module in pkgutil.walk_packages(accel_actions.__path__, "accel_actions."):
+    if not module.name.endswith(("__main__", "get_micromamba", "probes.interpreter", "probes.wheel_tags")):
+        __import__(module.name)
+"""
+    paths = [released / "src", released / "libraries" / lock]
+    subprocess.run([part(python) / "bin/python", "-I", "-S", "-B", "-W", "error", "-c", code, *paths], check=True)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout(scratch, source, tool_cache):
+    repository = Repository(scratch)
+    variables = {**clean_variables(), "HOME": str(scratch), "XDG_CACHE_HOME": str(tool_cache)}
+
+    def run(*command):
+        return subprocess.check_output(command, cwd=scratch, env=variables, text=True)
+
+    requirement = f"git+{repository.origin.as_uri()}"
+    if source == "wheel":
+        run(sys.executable, "-m", "pip", "wheel", "--no-deps", repository.main)
+        requirement = next(scratch.glob("accel_actions-*.whl"))
+    run(sys.executable, "-m", "venv", "--without-pip", "tool")
+    run(sys.executable, "-m", "pip", "--python=tool/bin/python", "install", "--no-compile", requirement)
+    packages = f"idna=={metadata.version('idna')}"
+    outputs = json.loads(
+        run("tool/bin/accel-actions", "prepare", "--accelerator=cpu", "--packages", packages, "--json")
+    )
+    assert outputs["device-count"] == 1
+    assert run(outputs["python-path"], "-m", "pip", "freeze").split() == [packages]
