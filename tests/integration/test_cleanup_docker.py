@@ -1,6 +1,7 @@
 """With the real Docker engine. Only containers that these tests start have a bind source in their workspaces."""
 
 import os
+import signal
 import sys
 
 import pytest
@@ -80,6 +81,26 @@ def test_a_workspace_that_root_took_over_is_handed_back_and_the_container_home_e
     assert listing(job.workspace) == listing(job.temp / "_github_home") == []
     assert job.workspace.stat().st_uid == NOBODY
     assert sorted(os.listdir(job.temp)) == ["_github_home", "_runner_file_commands"]
+
+
+def test_a_container_that_starts_while_another_stops_is_stopped_too(job, start):
+    lingers = (
+        "trap 'touch /w/ending; until [ -e /w/go ]; do sleep 0.05; done; exit' TERM; touch /w/up; sleep 300 & wait"
+    )
+    late = start("-v", f"{job.workspace}:/w", command="sleep 300")
+    docker("kill", late)
+    start("-v", f"{job.workspace}:/w", command=lingers)
+    wait_until((job.workspace / "up").exists)
+    running = job.start_action(ACTION)
+    wait_until((job.workspace / "ending").exists)
+    running.process.send_signal(signal.SIGSTOP)  # a slow engine could otherwise outlast the grace period
+    try:
+        docker("start", late)
+    finally:
+        running.process.send_signal(signal.SIGCONT)
+    (job.workspace / "go").touch()
+    running.finish().ok()
+    assert not is_running(late)
 
 
 def test_a_service_that_the_container_hooks_started_lives_on(job, start):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import PurePath
-from typing import Any, Dict
+from typing import Any, Callable, Dict
 
 from accel_actions.reporting import Reporter
 from accel_actions.workspace.engine import Engine
@@ -14,6 +15,7 @@ from accel_actions.workspace.standalone.mounts import is_within
 from accel_actions.workspace.standalone.processes import GRACE_SECONDS
 
 Container = Dict[str, Any]
+_ROUNDS = 3
 
 
 def stop_containers(
@@ -23,23 +25,25 @@ def stop_containers(
     spellings = (workspace.path, PurePath(workspace.name))
     survivors = []
     for host_path in dict.fromkeys(filter(None, map(engine.host_path, spellings))):
-        ours = []
+        is_ours = partial(_is_leftover, engine, host_path, between_jobs)
+        ours = list(filter(is_ours, engine.running))
         for container in engine.running:
-            if container in engine.own or not _binds_within(container, host_path):
-                continue
-            if _is_the_runners(container) and not between_jobs:
+            if container not in (*ours, *engine.own) and _binds_within(container, host_path):
                 reporter.info(f"Leaving {_describe(container)} alone: it is a job container or a service.")
-            else:
-                ours.append(container)
         if dry_run:
             for container in ours:
                 reporter.info(f"Would stop {_describe(container)}, once the engine proves to see this workspace.")
         elif ours and engine.sees(workspace.path, host_path):
-            survivors += _stop(engine, ours, reporter)
+            survivors += _stop(engine, is_ours, reporter)
         else:
             for container in ours:
                 reporter.warning(f"Leaving {_describe(container)} alone: its {host_path} is not this workspace.")
     return survivors
+
+
+def _is_leftover(engine: Engine, host_path: PurePath, between_jobs: bool, container: Container) -> bool:
+    is_this_one = any(container["Id"] == own["Id"] for own in engine.own)
+    return not is_this_one and _binds_within(container, host_path) and (between_jobs or not _is_the_runners(container))
 
 
 def _binds_within(container: Container, folder: PurePath) -> bool:
@@ -52,19 +56,25 @@ def _is_the_runners(container: Container) -> bool:
     return any(re.fullmatch("[0-9a-f]{2,}", name) and not value for name, value in (container["Labels"] or {}).items())
 
 
-def _stop(engine: Engine, containers: list[Container], reporter: Reporter) -> list[str]:
-    def stop(container: Container) -> str:
+def _stop(engine: Engine, is_ours: Callable[[Container], bool], reporter: Reporter) -> list[str]:
+    """Looks again after each round, since a container may start another as it ends."""
+    errors = {}
+
+    def stop(container: Container) -> None:
         reporter.info(f"Stopping {_describe(container)}.")
         try:
             engine.api.stop(container["Id"], timeout=GRACE_SECONDS)
         except OSError as error:
-            return str(error)
-        return "it is running again"
+            errors[container["Id"]] = str(error)
+
+    def look() -> list[Container]:
+        return list(filter(is_ours, engine.api.containers()))
 
     with ThreadPoolExecutor(8) as pool:
-        reasons = list(pool.map(stop, containers))
-    running = {container["Id"] for container in engine.api.containers()}
-    return [f"{_describe(one)}: {reason}" for one, reason in zip(containers, reasons) if one["Id"] in running]
+        for _ in range(_ROUNDS):
+            if not list(pool.map(stop, look())):
+                return []
+    return [f"{_describe(one)}: {errors.get(one['Id'], 'something keeps starting it')}" for one in look()]
 
 
 def _describe(container: Container) -> str:
