@@ -32,14 +32,19 @@ FRAMEWORKS = Kind("a list of torch, jax, tensorflow, paddle and keras; or auto; 
 
 
 def keras_backend(job: Job) -> str:
-    """As Keras chooses it. Backends that only use the CPU all count as numpy."""
+    """As Keras chooses it."""
     backend = job.get("KERAS_BACKEND")
     if not backend:
         backend = "tensorflow"
         with suppress(OSError, ValueError, LookupError, TypeError):
-            home = job.get("KERAS_HOME") or os.path.expanduser("~/.keras")
+            home = job.get("KERAS_HOME") or Path(job.get("HOME") or os.path.expanduser("~"), ".keras")
             backend = json.loads(Path(home, "keras.json").read_bytes())["backend"]
-    return backend if backend in _COMPUTING else "numpy"
+    return as_backend(backend)
+
+
+def as_backend(name: str) -> str:
+    """Keras's backends that only use the CPU all count as numpy."""
+    return name if name in _COMPUTING else "numpy"
 
 
 def in_use(named: Sequence[str], job: Job, python: Interpreter | None) -> list[str]:

@@ -8,12 +8,15 @@ import threading
 
 import pytest
 
+from accel_actions.frameworks import keras_backend
+from accel_actions.job import Job
 from accel_actions.probes.cuda import PTX
 from tests.support import fake_cuda
 from tests.support.machine import write
 from tests.support.parts import need_root, part
 from tests.support.processes import is_running, wait_until
 from tests.support.runner import workflow_commands
+from tests.support.vendors import install_frameworks
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +150,8 @@ def test_a_container_that_lost_its_devices(verify, machine):
 
 
 @pytest.mark.parametrize(
-    ("inputs", "code"), [({}, 2), ({}, 46), ({"min-free-memory": "90%"}, 0), ({"min-free-memory": "20 GB"}, 0)]
+    ("inputs", "code"),
+    [({}, 2), ({}, 46), ({}, 101), ({"min-free-memory": "90%"}, 0), ({"min-free-memory": "20 GB"}, 0)],
 )
 def test_a_leftover_process_is_named(verify, scratch, inputs, code):
     env = {"FAKE_BUSY_FILE": write(scratch / "busy"), "FAKE_BUSY_ERROR": code, "FAKE_HOLDER": os.getpid()}
@@ -205,6 +209,8 @@ def raising(message):
         ),
         (raising("CUDA error: no kernel image is available"), "framework-error", "architecture, sm_90"),
         (raising("CUDA error: out of memory"), "device-busy", "busy or full"),
+        (raising("ResourceExhaustedError: Out of memory error on GPU 0"), "device-busy", "busy or full"),
+        ({"build": {"cuda": "11.6", "maca": "3.0.0"}}, "framework-cpu-only", "built for maca"),
         ({"on_import": "import nowhere"}, "framework-error", "No module named 'nowhere'"),
         ({"on_import": "os._exit(0)"}, "framework-error", "before it had a result"),
         ({"on_init": "os.abort()"}, "framework-error", "signal 6"),
@@ -269,6 +275,54 @@ def test_real_keras_follows_its_backend(verify, backend):
     step = verify({"accelerator": "cpu", "python": part(backend)}, KERAS_BACKEND=backend).ok()
     assert f"keras on {backend}" in step.summary
     assert "KERAS" in verify({"python": part(backend), "framework": "keras"}).failed("framework-missing").error
+
+
+def test_keras_2_ignores_the_backend_that_was_asked_for(verify, scratch):
+    packages = install_frameworks(scratch / "packages", "jax", "jax-cuda13-plugin==0.10.2")
+    write(packages / "keras/__init__.py", "__version__ = '2.15.0'\nclass backend: backend = lambda: 'tensorflow'")
+    step = verify(PYTHONPATH=packages, KERAS_BACKEND="jax").failed("framework-error")
+    assert "keras 2.15.0 runs on tensorflow, not on jax" in step.error
+    write(packages / "keras/__init__.py", "import nowhere")
+    step = verify(PYTHONPATH=packages, KERAS_BACKEND="jax").failed("framework-error")
+    assert "keras cannot be imported" in step.error
+
+
+def test_keras_is_configured_in_the_jobs_home(scratch):
+    write(scratch / ".keras/keras.json", '{"backend": "jax"}')
+    assert keras_backend(Job({"HOME": str(scratch)})) == "jax"
+
+
+def in_the_probe(scratch, code):
+    """A folder for PYTHONPATH that makes the framework's probe run the code first."""
+    text = f"import os, sys\nif sys.argv[0].endswith('framework.py'):\n    {code}"
+    return write(scratch / "site/sitecustomize.py", text).parent
+
+
+def test_real_keras_stays_on_the_cpu_of_a_machine_with_a_gpu(verify, scratch):
+    site = in_the_probe(scratch, "import torch; torch.backends.mps.is_available = lambda: True")
+    verify({"accelerator": "cpu", "python": part("torch")}, KERAS_BACKEND="torch", PYTHONPATH=site).ok()
+
+
+def test_real_paddle_built_for_a_newer_cuda(verify, scratch):
+    code = "import paddle; paddle.is_compiled_with_cuda = lambda: True; paddle.version.cuda_version = '14.0'"
+    step = verify({"python": part("paddle")}, PYTHONPATH=in_the_probe(scratch, code)).failed("driver-mismatch")
+    assert "uses CUDA 14.0" in step.error
+
+
+def test_real_jax_computes_by_default_under_the_jobs_debugging_settings(verify, scratch):
+    site = in_the_probe(scratch, """sys.argv[-1] = sys.argv[-1].replace('default": false', 'default": true')""")
+    settings = {"JAX_DISABLE_JIT": 1, "JAX_TRANSFER_GUARD": "disallow", "PYTHONPATH": site}
+    verify({"accelerator": "cpu", "python": part("jax")}, **settings).ok()
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_real_torch_leaves_no_openmp_file(verify, scratch, killed):
+    noted = scratch / "noted"
+    code = "import glob, torch; made = glob.glob(f'/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_*');"
+    code += f"print(*made, file=open({str(noted)!r}, 'w'), flush=True); {killed} and os.kill(os.getpid(), 9)"
+    step = verify({"accelerator": "cpu", "python": part("torch")}, PYTHONPATH=in_the_probe(scratch, code))
+    assert step.failed("framework-error") if killed else step.ok()
+    assert [os.path.exists(file) for file in noted.read_text().split()] == [False]
 
 
 def test_real_jax_told_to_use_the_cpu(verify):

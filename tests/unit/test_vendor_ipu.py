@@ -118,3 +118,9 @@ def test_wrong_builds(ipu):
     assert "PopTorch" in ipu.fails("framework-cpu-only", "torch")
     assert "Graphcore" in ipu.fails("framework-cpu-only", "tensorflow")
     assert "3.3.0" in ipu.fails("driver-mismatch", "jax")
+
+
+def test_simulated_cpus_are_no_ipu_model(machine):
+    bench = Bench("ipu", machine, vendors.ipu(machine, 0))
+    bench.set_up()
+    bench.set(ACCEL_ACTIONS_ACCELERATOR="cpu", ACCEL_ACTIONS_SIMULATED_DEVICES="2").fails("no-device")

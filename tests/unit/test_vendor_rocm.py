@@ -69,3 +69,13 @@ def test_frameworks(rocm, framework):
 def test_a_build_without_this_architecture(rocm):
     torch = {"build": {"hip": "6.2"}, "on_init": "raise RuntimeError('HIP error: invalid device function')"}
     assert "gfx942" in rocm.install("torch").set(**vendors.behaviour(torch=torch)).fails("framework-error", "torch")
+
+
+def test_a_processors_own_gpu_makes_up_for_no_lost_card(machine):
+    bench = Bench("rocm", machine, vendors.rocm(machine, 2, 110000)).install("torch")
+    properties = machine.path("/sys/class/kfd/kfd/topology/nodes/2/properties")
+    properties.write_text(properties.read_text().replace("110000", "100306"))
+    found = bench.verify("torch", name="*Instinct 0")
+    assert (found["device-ids"], found["architecture"], bench.warnings) == ([0], "gfx1100", [])
+    bench.fails("too-few-devices", "torch", count=2)
+    assert bench.set(ROCR_VISIBLE_DEVICES="1").verify()["architecture"] == "gfx1036"

@@ -151,3 +151,18 @@ def test_another_users_leftover_lock_is_told_from_a_busy_chip(tpu, machine):
     tpu.install("jax").set(**raising("already in use by another process probably owned by another user"))
     assert "uid 4321 left behind" in tpu.fails("device-not-exposed", "jax")
     assert lock.exists()
+
+
+def test_an_unknown_google_device_beside_known_chips_is_none(machine):
+    machine.pci("0000:00:02.0", 0x1AE0, 0xABCD, 0x088000)
+    for index in range(4):
+        machine.pci(f"0000:00:0{4 + index}.0", 0x1AE0, 0x5E)
+        machine.node(f"/dev/accel{index}")
+    found = Bench("tpu", machine).verify(name="TPU v4", count=4)
+    assert (found["report"]["generation"], found["report"]["chips"]) == ("v4", 4)
+
+
+def test_libtpu_can_be_installed_between_two_setups(tpu):
+    tpu.install("tensorflow").set_up()
+    tpu.install("libtpu").set_up(frameworks=["tensorflow"])
+    assert tpu.verify("tensorflow")["report"]["computed"]

@@ -76,3 +76,10 @@ def test_auto_never_takes_an_integrated_gpu(machine):
 )
 def test_the_selector(selector, kept):
     assert selected(3, selector) == kept
+
+
+def test_an_older_xpu_torch_is_not_called_a_cpu_build(machine):
+    vendors.add_intel_card(machine, "0000:03:00.0", 129)
+    torch = {"version": "2.5.1+xpu", "build": {}, "on_init": "raise OSError('its own words')"}
+    message = Bench("xpu", machine, vendors.behaviour(torch=torch)).install("torch").fails("driver-missing", "torch")
+    assert "its own words" in message and "CPU-only" not in message

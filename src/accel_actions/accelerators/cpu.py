@@ -42,6 +42,7 @@ class Cpu(Accelerator):
     def target(self, framework: str, job: Job, python: Interpreter) -> Target:
         # Left alone, a framework would start any GPU or TPU that the machine has.
         variables = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": job.get("JAX_PLATFORMS") or "cpu"}
+        variables["KERAS_TORCH_DEVICE"] = job.get("KERAS_TORCH_DEVICE") or "cpu"
         device = "CPU" if framework == "tensorflow" else "cpu"
         return Target(
             framework, device, variables=variables, must_be_default=False, sees_every_device=framework == "jax"

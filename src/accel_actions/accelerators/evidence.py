@@ -48,6 +48,10 @@ def variables_set(job: Job, *names: str) -> list[str]:
     return [f"{name}={job.variables[name]!r}" for name in names if name in job.variables]
 
 
+def on_the_bus(cards: Sequence[host.PciDevice]) -> str:
+    return "On the PCI bus: " + ", ".join(f"{card.address} (driver: {card.link('driver') or 'none'})" for card in cards)
+
+
 def no_device(noun: str, *evidence: str) -> Failure:
     remedy = "check that runs-on picks a runner that has one, and that the card has not dropped off the bus."
     return Failure("no-device", f"This machine has no {noun}", evidence, fix_in="runner", remedy=remedy)
@@ -68,7 +72,7 @@ def without_node(noun: str, cards: Sequence[host.PciDevice], node: str, options:
         if not host.path("/dev/dxg").exists():  # WSL hides the bus, and has this one node for every vendor
             raise failure
         return Inventory([], doubt=failure)
-    seen = "On the PCI bus: " + ", ".join(f"{card.address} (driver: {card.link('driver') or 'none'})" for card in cards)
+    seen = on_the_bus(cards)
     if not any(card.link("driver") for card in cards):
         remedy = "install the kernel driver, or rebuild it for the running kernel, and reboot."
         problem = f"No kernel driver has taken the {noun}"
@@ -100,6 +104,14 @@ def forbidden_node(nodes: Sequence[Path]) -> Failure | None:
     return None
 
 
+def usable_nodes(nodes: Sequence[Path]) -> list[Path]:
+    """A shared machine may let the job open only some of its devices. It raises when that is none."""
+    usable = [node for node in nodes if not forbidden_node([node])]
+    if not usable and (failure := forbidden_node(nodes)):
+        raise failure
+    return usable
+
+
 def hidden(noun: str, masks: Sequence[str]) -> Failure:
     remedy = "remove the variable or correct it; it may come from the runner's .env. An empty value hides every device."
     return Failure(
@@ -123,11 +135,12 @@ def built_for(run: FrameworkRun) -> str | None:
     facts = run.facts
     if not facts or run.target.probe not in ("torch", "tensorflow", "paddle"):
         return None
+    words = f"{facts['version']} {facts.get('names')}"
     signs = {
-        "maca": re.search(r"metax|maca|\bMX[CN]\d", f"{facts['version']} {facts.get('names')}", re.IGNORECASE),
+        "maca": facts.get("maca") or re.search(r"metax|maca|\bMX[CN]\d", words, re.IGNORECASE),
         "rocm": facts.get("hip") or facts.get("is_rocm_build"),
         "cuda": facts.get("cuda") or facts.get("is_cuda_build"),
-        "xpu": facts.get("xpu"),
+        "xpu": facts.get("xpu") or "+xpu" in words,
     }
     return next((name for name, sign in signs.items() if sign), "cpu")
 
@@ -147,6 +160,20 @@ def check_plugin(vendor: Accelerator, run: FrameworkRun, pattern: str, plugin: s
     if run.passed or not run.facts or any(re.search(pattern, entry) for entry in installed):
         return None
     return wrong_build(vendor, run, f"has no {plugin}, so it would run on the CPU")
+
+
+def check_kernels(run: FrameworkRun, inventory: Inventory, pattern: str, otherwise: str, *facts: str) -> Failure | None:
+    """Blames a failed run on a build without this architecture, if a line of its output matches the pattern."""
+    symptom = line_with(pattern, run.output)
+    if run.passed or not symptom:
+        return None
+    architectures = ", ".join(sorted({device.architecture for device in inventory.devices})) or "(unknown)"
+    return Failure(
+        "framework-error",
+        f"{run.title} has no kernels for this GPU's architecture, {architectures}",
+        [symptom, *facts],
+        remedy=f"install a build that includes it, or {otherwise}.",
+    )
 
 
 def line_with(pattern: str, output: str) -> str:

@@ -17,18 +17,21 @@ from accel_actions.job import Job
 from accel_actions.probes.frameworks import EXPECTED
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Child, Deadline, Finished
+from accel_actions.verification.probe_process import ProbeProcess
 
-# Take no memory up front, and fail where a framework would quietly use the CPU.
+# Take no memory up front, fail where a framework would quietly use the CPU, and undo the job's debugging aids.
 _PROBE_VARIABLES = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "JAX_ENABLE_COMPILATION_CACHE": "false",
+    "JAX_DISABLE_JIT": "false",
+    "JAX_TRANSFER_GUARD": "allow",
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "TF_CPP_MIN_LOG_LEVEL": "1",
     "FLAGS_allocator_strategy": "auto_growth",
     "FLAGS_enable_api_kernel_fallback": "0",
 }
 _JAX_CHOICES = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME", "JAX_DEFAULT_DEVICE")
-_BUSY = r"out of memory|OUT_OF_MEMORY|RESOURCE_EXHAUSTED|ALLOC_FAILED|busy or unavailable|resource busy"
+_BUSY = r"(?i)out.?of.?(device.)?memory|resource.?exhausted|ALLOC_FAILED|busy or unavailable|resource busy"
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,10 @@ class FrameworkCheck:
     def prove(self, inventory: Inventory, deadline: Deadline) -> Proof:
         python, target = self._plan()
         child, self._child = self._child or self._start(python, target), None
-        finished = child.finish(deadline)
+        with child:
+            finished = child.finish(deadline)
         found = probes.findings_in(finished.stdout)
+        self._check_keras_backend(found.get("keras"))
         logged = Finished(finished.returncode, probes.without_findings(finished.stdout), finished.stderr)
         fault = found.get("error") or self._fault(found, logged)
         output = f"{logged.stdout}\n{logged.stderr}\n{fault}"
@@ -112,7 +117,16 @@ class FrameworkCheck:
         }
         command = [python.executable, str(Path(probes.__file__).with_name("framework.py")), json.dumps(request)]
         variables = {**self._job.variables, **_PROBE_VARIABLES, **target.variables}
-        return self._stack.enter_context(Child(command, variables, what=f"The {self.name} check"))
+        return self._stack.enter_context(ProbeProcess(command, variables, what=f"The {self.name} check"))
+
+    def _check_keras_backend(self, keras: dict[str, str] | None) -> None:
+        if keras and frameworks.as_backend(keras["backend"]) != self._backend:
+            raise Failure(
+                "framework-error",
+                f"keras {keras['version']} runs on {keras['backend']}, not on {self._backend}",
+                evidence.variables_set(self._job, "KERAS_BACKEND"),
+                remedy="install Keras 3. Keras 2, which TensorFlow 2.15 and older bring, has no other backend.",
+            )
 
     def _fault(self, found: dict[str, Any], logged: Finished) -> str:
         if "computations" not in found:
@@ -127,12 +141,14 @@ class FrameworkCheck:
                 return f"On {ran_on} it computed {value}, not {EXPECTED}."
         return ""
 
+    def _device_variables(self) -> Sequence[str]:
+        if self._backend == "jax":
+            return _JAX_CHOICES
+        return ["KERAS_TORCH_DEVICE"] if (self.name, self._backend) == ("keras", "torch") else []
+
     def _steered_away(self, run: FrameworkRun) -> Failure | None:
         """A variable of the job's that sends the framework elsewhere."""
-        names = [*(_JAX_CHOICES if self._backend == "jax" else ())]
-        if self.name == "keras" and self._backend == "torch":
-            names.append("KERAS_TORCH_DEVICE")
-        for name in names:
+        for name in self._device_variables():
             first_choice = self._job.get(name).split(",")[0].strip().lower()
             if first_choice == "cpu" != run.target.device:
                 return Failure(
@@ -153,10 +169,11 @@ class FrameworkCheck:
             return Failure(
                 "device-unhealthy", f"{run.title} computed a wrong value", facts, fix_in="runner", remedy=remedy
             )
+        was_imported = "keras" in found if self.name == "keras" else bool(run.facts)
         return Failure(
             "framework-error",
-            f"{run.title} cannot compute on the {noun}" if run.facts else f"{self.name} cannot be imported",
-            [*facts, *evidence.variables_set(self._job, *(_JAX_CHOICES if self._backend == "jax" else ()))],
+            f"{run.title} cannot compute on the {noun}" if was_imported else f"{self.name} cannot be imported",
+            [*facts, *evidence.variables_set(self._job, *self._device_variables())],
             remedy=f"mend the installation in {run.python.prefix}"
             + (f"; it needs {run.target.install}." if run.target.install else "."),
         )

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Iterable, Sequence
 
+from accel_actions.accelerators import marks
 from accel_actions.accelerators.base import Accelerator, FrameworkRun, Inventory, Presence, Sdk, Setup, Target
 from accel_actions.accelerators.cuda import driver, frameworks, hardware, toolkit
 from accel_actions.errors import Failure
@@ -63,7 +64,7 @@ class Cuda(Accelerator):
 
     def can_run(self, built_for: Numbers, available: Numbers) -> bool:
         """A toolkit has one major version's libraries, and runs what was built with it or an earlier minor."""
-        return built_for[:1] == available[:1] and built_for[: len(available)] <= available
+        return marks.same_major_and_no_newer(built_for, available)
 
     def driver_sdk_version(self, job: Job) -> Numbers:
         return driver.cuda_version(job)

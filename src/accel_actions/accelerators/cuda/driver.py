@@ -75,7 +75,8 @@ def _checked_device(index: int, gpu: dict[str, Any]) -> Device:
         raise _on_runner("device-unhealthy", f"{title} has faulty memory", *faults, remedy=_RESET)
     if error.get("code") == _OUT_OF_MEMORY:
         raise evidence.busy(f"{title} is out of memory", holders, _symptom(error))
-    if error.get("code") == _UNAVAILABLE:
+    # Older drivers call a GPU that is taken an invalid device.
+    if error.get("code") in (_UNAVAILABLE, _INVALID_DEVICE) and "capability" in gpu:
         raise evidence.busy(f"{title} is in exclusive or prohibited compute mode", holders, _symptom(error))
     if error.get("code") == _NO_JIT:
         remedy = "install the whole driver, with libnvidia-ptxjitcompiler."

@@ -40,17 +40,9 @@ def explain(vendor: Accelerator, run: FrameworkRun, job: Job, inventory: Invento
             [f"It uses CUDA {built_with or '(unknown)'}; driver {inventory.driver_version} runs CUDA {supported}."],
             remedy=f"install a build for CUDA {supported} or older, or have the runner's driver upgraded.",
         )
-    if found := re.search(f".*({_NO_KERNELS}).*", run.output):
-        architectures = ", ".join(sorted({device.architecture for device in inventory.devices}))
-        return Failure(
-            "framework-error",
-            f"{run.title} has no kernels for this GPU's architecture, {architectures}",
-            [found[0][:500]],
-            remedy=f"install a build that includes {architectures}, or add it to the build's architecture list.",
-        )
     if run.framework == "tensorflow" and "Cannot dlopen some GPU libraries" in run.output:
         return evidence.wrong_build(vendor, run, "cannot load CUDA's libraries, so it would run on the CPU")
-    return None
+    return evidence.check_kernels(run, inventory, _NO_KERNELS, "add it to the build's architecture list")
 
 
 def _cuda_version(run: FrameworkRun) -> str:

@@ -42,9 +42,7 @@ def why_unreachable(symptom: str) -> Failure | None:
     on_bus = cards()
     if not on_bus:
         return evidence.no_device("NVIDIA GPU", "None is on the PCI bus, and there is no /dev/nvidia0.", symptom)
-    seen = "On the PCI bus: " + ", ".join(
-        f"{card.address} (driver: {card.link('driver') or 'none'})" for card in on_bus
-    )
+    seen = evidence.on_the_bus(on_bus)
     if not kernel_driver_version():
         remedy = "install NVIDIA's driver, or rebuild it for the running kernel, and reboot."
         problem = "NVIDIA's kernel driver is not loaded"

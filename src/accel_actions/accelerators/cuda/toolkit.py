@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Iterator
 
+from accel_actions.accelerators import layout
 from accel_actions.accelerators.base import Sdk, Setup
 from accel_actions.job import Job
 from accel_actions.system import host
@@ -19,13 +20,12 @@ _ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT", "C
 
 
 def folders(job: Job, python: Interpreter | None) -> Iterator[Path]:
-    yield from (Path(job.get(name)) for name in _ROOT_VARIABLES if job.get(name))
+    yield from layout.named_by(job, *_ROOT_VARIABLES)
     if python:
         yield from (nvcc.parent.parent for nvcc in reversed(python.installed_files("nvidia/cu*/bin/nvcc")))
-    if nvcc := job.which(job.get("CUDACXX") or "nvcc"):
-        yield Path(nvcc).resolve().parent.parent
+    yield from layout.owning(job, job.get("CUDACXX") or "nvcc")
     yield host.path("/usr/local/cuda")
-    yield from sorted(host.glob("/usr/local/cuda?*"), key=lambda folder: numbers(folder.name), reverse=True)
+    yield from layout.newest_first(host.glob("/usr/local/cuda?*"))
     yield host.path("/opt/cuda")
     prefixes = [job.get("CONDA_PREFIX"), python.prefix if python else ""]
     yield from (Path(prefix) for prefix in prefixes if prefix and Path(prefix, "bin/nvcc").exists())

@@ -20,7 +20,8 @@ _SWITCHES = (
 
 
 def count(job: Job) -> int:
-    return int(job.recall("SIMULATED_DEVICES") or 0)
+    """Simulated CPUs, from a setup for `cpu`, are no request for the model."""
+    return 0 if job.recall("ACCELERATOR") == "cpu" else int(job.recall("SIMULATED_DEVICES") or 0)
 
 
 def turn_on(job: Job, devices: int) -> None:

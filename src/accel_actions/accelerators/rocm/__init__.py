@@ -51,16 +51,9 @@ class Rocm(Accelerator):
             failure = evidence.check_plugin(self, run, r"^jax.*rocm", "ROCm plugin")
         else:
             failure = evidence.check_build(self, run)
-        symptom = evidence.line_with(_NO_KERNELS, run.output)
-        if failure or run.passed or not symptom:
-            return failure
-        architectures = ", ".join(sorted({device.architecture for device in inventory.devices}))
-        return Failure(
-            "framework-error",
-            f"{run.title} has no kernels for this GPU's architecture, {architectures or '(unknown)'}",
-            [symptom, *evidence.variables_set(job, "HSA_OVERRIDE_GFX_VERSION")],
-            remedy="install a build that includes it, or hide an unsupported GPU with ROCR_VISIBLE_DEVICES.",
-        )
+        override = evidence.variables_set(job, "HSA_OVERRIDE_GFX_VERSION")
+        otherwise = "hide an unsupported GPU, such as a processor's own, with ROCR_VISIBLE_DEVICES"
+        return failure or evidence.check_kernels(run, inventory, _NO_KERNELS, otherwise, *override)
 
     def sdk_tag(self, version: str) -> str:
         return f"rocm{dotted(numbers(version)[:2])}" if numbers(version) else ""

@@ -24,9 +24,10 @@ def inventory(job: Job, deadline: Deadline) -> Inventory:
     if not (kfd.exists() and given):
         missing = "GPU in the KFD topology with a node in /dev/dri" if kfd.exists() else topology.KFD
         return evidence.without_node("AMD GPU", topology.cards(), missing, _CONTAINER_OPTIONS)
-    usable = [gpu for gpu in given if not evidence.forbidden_node([gpu.node])]
-    if failure := evidence.forbidden_node([kfd] if usable else [kfd, given[0].node]):
+    if failure := evidence.forbidden_node([kfd]):
         raise failure
+    nodes = evidence.usable_nodes([gpu.node for gpu in given])
+    usable = [gpu for gpu in given if gpu.node in nodes]
     mask_settings = evidence.variables_set(job, _STACK_MASK, *_HIP_MASKS)
     gpus = _visible(usable, job)
     if not gpus:
@@ -41,6 +42,8 @@ def inventory(job: Job, deadline: Deadline) -> Inventory:
         _check_with_hip(inventory, job, deadline)
     except Failure as failure:  # a framework's wheel may bring a newer HIP that works
         inventory.doubt = failure
+    if discrete := [device for device in inventory.devices if not topology.is_integrated(device.architecture)]:
+        inventory.passed_over, inventory.devices = len(inventory.devices) - len(discrete), discrete
     return inventory
 
 

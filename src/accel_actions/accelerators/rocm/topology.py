@@ -42,8 +42,12 @@ def cards() -> list[host.PciDevice]:
     return [card for card in host.pci_devices(_AMD) if card.number("class") >> 16 in kinds]
 
 
+def is_integrated(architecture: str) -> bool:
+    return bool(re.fullmatch(_INTEGRATED, architecture))
+
+
 def presence() -> Presence:
-    discrete = [gpu for gpu in gpus() if not re.fullmatch(_INTEGRATED, gpu.architecture)]
+    discrete = [gpu for gpu in gpus() if not is_integrated(gpu.architecture)]
     if host.path(KFD).exists() and any(gpu.node.exists() for gpu in discrete):
         return Presence.EXPOSED
     return Presence.ON_THE_BUS if discrete or any(map(_is_for_computing, cards())) else Presence.ABSENT

@@ -45,7 +45,10 @@ MASK = "TPU_VISIBLE_CHIPS"
 
 def on_the_bus() -> list[Chip]:
     slots: dict[str, list[host.PciDevice]] = {}
-    for function in filter(_is_tpu, host.pci_devices(_GOOGLE)):
+    everything = host.pci_devices(_GOOGLE)
+    # A host has one generation, so beside a known chip, an unknown device is something else.
+    known = [function for function in everything if function.number("device") in _GENERATIONS]
+    for function in known or filter(_may_be_new_chip, everything):
         slots.setdefault(function.address.partition(".")[0], []).append(function)
     chips = []
     for index, functions in enumerate(slots.values()):
@@ -92,11 +95,9 @@ def inventory(job: Job) -> Inventory:
     )
 
 
-def _is_tpu(function: host.PciDevice) -> bool:
+def _may_be_new_chip(function: host.PciDevice) -> bool:
     """A cloud VM's disk and NIC are Google's too, and either can be on vfio."""
     device, kind = function.number("device"), function.number("class") >> 16
-    if device in _GENERATIONS:
-        return True
     if device in _DISK_AND_NIC or kind in _STORAGE_NETWORK_AND_DISPLAY_CLASSES:
         return False
     has_node = _vfio_node(function) or host.glob("/dev/accel[0-9]*")

@@ -30,7 +30,8 @@ def plug_into_tensorflow(job: Job, python: Interpreter | None) -> None:
                 f"The job's Python is {python.executable}." if python else "There is no Python on PATH.",
                 *evidence.variables_set(job, "TPU_LIBRARY_PATH"),
             ],
-            remedy="add tensorflow-tpu or libtpu to this step's packages, or install it before this step.",
+            remedy="add tensorflow-tpu or libtpu to this step's packages, or install it before this step. "
+            "If TensorFlow is not meant to use the TPU, set framework to the one that is.",
         )
     job.set(_PLUGIN, library)
     job.set("NEXT_PLUGGABLE_DEVICE_USE_C_API", "true")

@@ -35,9 +35,7 @@ def inventory(job: Job, deadline: Deadline) -> Inventory:
         if unreachable.doubt and _nodes(_cards()):  # a framework would compute, but on the integrated GPU
             raise unreachable.doubt
         return unreachable
-    forbidden = [failure for node in nodes if (failure := evidence.forbidden_node([node]))]
-    if nodes and len(forbidden) == len(nodes):
-        raise forbidden[0]
+    evidence.usable_nodes(nodes)
     try:
         gpus = _list(job, deadline)
     except Failure as failure:

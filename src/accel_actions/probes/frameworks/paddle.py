@@ -12,6 +12,7 @@ def load(target: Target) -> dict[str, Any]:
     return {
         "version": paddle.__version__,
         "is_cuda_build": paddle.is_compiled_with_cuda(),
+        "cuda_version": getattr(getattr(paddle, "version", None), "cuda_version", ""),
         "is_rocm_build": paddle.is_compiled_with_rocm(),
         "custom_devices": paddle.device.get_all_custom_device_type() or [],
     }

@@ -9,7 +9,7 @@ from accel_actions.probes.frameworks import LEFT, RIGHT, Computation, Target
 def load(target: Target) -> dict[str, Any]:
     import torch
 
-    builds = {name: getattr(torch.version, name, None) for name in ("cuda", "hip", "xpu")}
+    builds = {name: getattr(torch.version, name, None) for name in ("cuda", "hip", "xpu", "maca")}
     if target["device"] == "xpu" and find_spec("intel_extension_for_pytorch"):
         import intel_extension_for_pytorch
 
