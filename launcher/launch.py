@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import signal
+
+signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback while we start; the command line sets its own handler
+
+# ruff: noqa: E402
 import os
 import sys
 from contextlib import suppress
@@ -11,9 +16,9 @@ ROOT = Path(__file__).resolve().parent.parent
 LOCK_NAME = "3.10" if sys.version_info[:2] >= (3, 10) else "3.8"
 sys.path.insert(0, str(ROOT / "src"))
 
-from accel_actions.errors import Failure  # noqa: E402
-from accel_actions.system.cache import Cache  # noqa: E402
-from accel_actions.system.locking import built_once  # noqa: E402
+from accel_actions.errors import Failure
+from accel_actions.system.cache import Cache
+from accel_actions.system.locking import built_once
 
 _RUN_PIP = """\
 import importlib.util, pathlib, runpy, sys
@@ -61,10 +66,10 @@ def main() -> int:
     keep_bytecode_in_cache()
     try:
         sys.path.insert(1, str(find_libraries()))
-    except (Failure, OSError, KeyboardInterrupt) as error:
+    except (Failure, OSError) as error:
         from accel_actions.reporting.terminal import Reporter
 
-        Reporter().error(str(error).replace("::", ": :").replace("##[", "## [") or "Cancelled")
+        Reporter().error(str(error).replace("::", ": :").replace("##[", "## ["))
         return 1
     restore_job_variables()
     from accel_actions import cli

@@ -36,7 +36,16 @@ def test_main_installs_its_libraries_once_with_only_python3_on_path(job, scratch
     assert "Installing the libraries" in job.uses("setup-accelerator", CPU).ok().log
     assert "Installing" not in job.uses("verify-device").ok().log
     job.uses("verify-device", {"accelerator": "cuda"}).failed("no-device")
+    job.uses("setup-accelerator", {"packages": wheel(scratch, "alpha")}).ok()
+    job.run("python -c 'import alpha'; pip --version").ok()
     assert files_in(job.action) == before
+
+
+def test_an_interrupt_while_starting_leaves_no_traceback(job, scratch):
+    job.action = copy_main(scratch / "main")
+    write(job.action / "src/accel_actions/__init__.py", "import os; os.kill(os.getpid(), 2)")
+    step = job.uses("setup-accelerator", CPU)
+    assert (step.status, step.log) == (-2, "")
 
 
 def test_with_no_python_there_is_one_instruction(job, scratch):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.machine import write
 from tests.support.packages import conda_package, wheel
-from tests.support.parts import part, program
+from tests.support.parts import need_root, part, program
 
 HOOK = 'export GREETING="hello $CONDA_PREFIX"; export LD_LIBRARY_PATH="$CONDA_PREFIX/lib:/opt/x:$LD_LIBRARY_PATH"'
 ENVIRONMENT_FILE = """\ufeffname: ignored  # a comment
@@ -56,6 +56,7 @@ def test_an_environment_file_job_after_job(new_job, scratch, channel, tool):
     shown = job.run('python -c "import alpha"; echo "$GREETING|$LEVEL|$LD_LIBRARY_PATH|$CMAKE_PREFIX_PATH"').ok().stdout
     assert shown == f"hello {prefix}|3.10|/opt/x|{prefix}\n"
     job.run(f"pip install {wheel(scratch, 'beta')}").ok()
+    write(job.home / ".local/lib/python3.10/site-packages/beta.py")
 
     job, step = next_job()
     assert "Installing" not in step.log
@@ -75,6 +76,18 @@ def test_a_machine_with_no_conda_gets_micromamba_and_a_missing_python(job, conda
     assert "fetching micromamba" in step.log
     assert "(python 3.9)" in job.run("pip --version").ok().stdout
     assert job.env["VIRTUAL_ENV"] and "CONDA_PREFIX" not in job.env
+
+
+def test_an_ordinary_user_with_a_read_only_home_keeps_its_condarc(new_job, scratch, channel):
+    need_root()
+    program("micromamba")
+    job = new_job()
+    job.become_ordinary_user()
+    write(scratch / "home/.condarc", f"channels: [{channel}, conda-forge]")
+    job.env.update(HOME=str(scratch / "home"), PATH="/usr/local/bin:/usr/bin:/bin")
+    assert (
+        job.uses("setup-accelerator", {"accelerator": "none", "conda-packages": "extra"}).ok().exported["EXTRA"] == "x"
+    )
 
 
 def test_a_failed_solve_gives_the_reason(job, channel):

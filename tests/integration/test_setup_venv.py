@@ -1,19 +1,18 @@
 import os
 import signal
-import ssl
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import trustme
 
 from tests.support import fake_cuda
-from tests.support.machine import write
-from tests.support.packages import project, serving, wheel
-from tests.support.parts import part, program
+from tests.support.machine import script, write
+from tests.support.packages import project, wheel
+from tests.support.parts import need_namespaces, part, program
 from tests.support.processes import wait_until
 from tests.support.runner import workflow_commands
+from tests.support.setting_up import frozen, new_venv, setup, site, version
 
 pytestmark = pytest.mark.usefixtures("uv_in_cache")
 
@@ -36,23 +35,6 @@ def start(new_job, wheels):
         return job
 
     return start
-
-
-def setup(job, packages="", env=None, **inputs):
-    inputs = {name.replace("_", "-"): value for name, value in inputs.items()}
-    return job.uses("setup-accelerator", {"accelerator": "cpu", "packages": packages, **inputs}, env)
-
-
-def version(job, module):
-    return job.run(f"python -c 'import {module}; print({module}.VERSION)'").stdout.strip()
-
-
-def frozen(job):
-    return job.run("pip freeze").ok().stdout.split()
-
-
-def site(job):
-    return next(Path(job.env["VIRTUAL_ENV"]).glob("lib/*/site-packages"))
 
 
 def test_later_steps_just_say_python_and_pip(start):
@@ -157,6 +139,15 @@ def test_the_checkout_is_built_anew_with_the_sdk_active(start, machine):
     assert job.added_path[:2] == [f"{job.env['VIRTUAL_ENV']}/bin", f"{toolkit}/bin"]
 
 
+def test_a_dependency_that_the_checkout_dropped_is_gone(start):
+    folder = project(start().workspace, "mine", requires=["alpha"])
+    setup(start(), ".").ok()
+    write(folder / "backend.py", (folder / "backend.py").read_text().replace("['alpha']", "[]"))
+    job = start()
+    setup(job, ".").ok()
+    assert not (site(job) / "alpha").exists()
+
+
 def test_editables_git_urls_and_markers(start, scratch):
     project(scratch / "repo/python", "from_git")
     git = [program("git"), "-C", scratch / "repo", "-c", "user.name=test", "-c", "user.email=test@example.com"]
@@ -200,72 +191,6 @@ def test_a_failed_resolution_gives_the_reason_and_exports_nothing(start):
     assert "needs.txt" in setup(start(), requirements="needs.txt").failed("bad-input", 2).error
 
 
-@pytest.fixture
-def indexes(scratch):
-    wheel(scratch / "private/alpha", "alpha", "1.0")
-    wheel(scratch / "other/alpha", "alpha", "2.0")
-    with serving(scratch / "private", "ci:s3cret-word") as private, serving(scratch / "other") as other:
-        yield {"private": private, "other": other}
-
-
-CHOICES = {
-    "pip.conf": ({"conf": "[global]\nindex-url = {private}"}, "1.0"),
-    "the best of all indexes": ({"conf": "[global]\nindex-url={other}\n[install]\nextra-index-url={private}"}, "2.0"),
-    "a variable beats pip.conf": ({"conf": "[global]\nindex-url = {other}", "PIP_INDEX_URL": "{private}"}, "1.0"),
-    "a file beats a variable": ({"PIP_INDEX_URL": "{other}", "file": "-i {private}"}, "1.0"),
-    "a file drops extra indexes": ({"PIP_EXTRA_INDEX_URL": "{other}", "file": "-i {private}"}, "1.0"),
-    "a file adds an index": ({"PIP_INDEX_URL": "{private}", "file": "--extra-index-url {other}"}, "2.0"),
-    "constraints": ({"PIP_INDEX_URL": "{other}", "PIP_EXTRA_INDEX_URL": "{private}", "PIP_CONSTRAINT": "c.txt"}, "1.0"),
-    "a missing folder of links": ({"PIP_INDEX_URL": "{private}", "PIP_FIND_LINKS": "/nowhere"}, "1.0"),
-}
-
-
-@pytest.mark.parametrize("case", CHOICES)
-def test_uv_chooses_what_pip_would(job, indexes, case):
-    settings, expected = CHOICES[case]
-    settings = {name: value.format(**indexes) for name, value in settings.items()}
-    write(job.home / ".config/pip/pip.conf", settings.pop("conf", ""))
-    write(job.workspace / "needs.txt", settings.pop("file", "") + "\nalpha")
-    write(job.workspace / "c.txt", "alpha<2")
-    write(job.workspace / "pyproject.toml", "[tool.uv]\nno-index = true\n[tool.uv.pip]\nno-index = true")
-    job.env = {**{name: value for name, value in job.env.items() if "INDEX" not in name}, **settings}
-    step = setup(job, requirements="needs.txt").ok()
-    assert "with uv" in step.log
-    assert version(job, "alpha") == expected
-    assert f"alpha-{expected}" in job.run("pip install --dry-run --ignore-installed -r needs.txt").ok().stdout
-
-
-@pytest.mark.parametrize("arguments", ["", "--prefer-binary"])
-def test_uv_variables_beat_pips_and_passwords_stay_out_of_the_log(job, indexes, arguments):
-    env = {"PIP_INDEX_URL": indexes["other"], "UV_DEFAULT_INDEX": indexes["private"]}
-    failure = setup(job, "alpha==3", env, install_args=arguments).failed("install-failed")
-    step = setup(job, "alpha", env, install_args=arguments).ok()
-    assert version(job, "alpha") == "1.0"
-    assert ("with pip" in step.log) == bool(arguments)
-    shown = (step.log + failure.log + failure.summary).replace("::add-mask::s3cret-word", "")
-    assert "s3cret" not in shown
-
-
-def test_pips_certificate_is_trusted(job, scratch):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(scratch / "ca.pem")
-    wheel(scratch / "index/alpha", "alpha")
-    with serving(scratch / "index", tls=context) as url:
-        setup(job, "alpha", {"PIP_RETRIES": "0"}, install_args=f"--index-url {url}").failed("install-failed")
-        assert "with uv" in setup(job, "alpha", {"PIP_CERT": scratch / "ca.pem"}, install_args=f"-i {url}").ok().log
-
-
-def test_pip_stands_in_where_uv_cannot_be_had(start, scratch):
-    first, second = start(cache=scratch / "empty-cache"), start(cache=scratch / "empty-cache")
-    write(first.workspace / "argparse.py", "raise SystemExit('shadowed')")
-    assert "with pip" in setup(first, "alpha").ok().log
-    setup(first, wheel(scratch / "dist", "alpha", files={"alpha/__init__.py": "VERSION = 'rebuilt'"})).ok()
-    assert version(first, "alpha") == "rebuilt"
-    setup(second, "alpha").ok()
-    assert version(second, "alpha") == "1.0"
-
-
 def test_runners_that_share_a_cache_never_share_an_environment(start):
     jobs = [start(f"runner-{number}") for number in range(4)]
     for job in jobs:
@@ -298,7 +223,7 @@ def test_a_token_reaches_no_build_script(start):
 
 
 def test_an_existing_environment_by_path_or_as_current(start, scratch):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", scratch / "my env"], check=True)
+    new_venv(scratch / "my env")
     job = start()
     setup(job, "alpha", environment=scratch / "my env").ok()
     setup(job, "gamma", environment="Current").ok()
@@ -308,8 +233,7 @@ def test_an_existing_environment_by_path_or_as_current(start, scratch):
 
 @pytest.mark.parametrize("in_pod", [False, True])
 def test_only_a_disposable_machines_python_is_installed_into(start, scratch, in_pod):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", scratch / "image"], check=True)
-    packages = next((scratch / "image").glob("lib/*/site-packages"))
+    packages = new_venv(scratch / "image")
     write(packages / "torch/__init__.py")
     job = start()
     job.env["PATH"] = f"{scratch}/image/bin:{job.env['PATH']}"
@@ -325,3 +249,70 @@ def test_python_version_uses_an_interpreter_that_is_there(start):
     assert setup(job, "alpha", python_version="3.8").ok().outputs["python-version"].startswith("3.8.")
     assert frozen(job) == ["alpha==1.0"]
     assert '"3.10", in quotes' in setup(job, python_version="3.1").failed("bad-input", 2).error
+
+
+def test_pip_stands_in_where_uv_cannot_be_had(start, scratch):
+    first, second = start(cache=scratch / "empty-cache"), start(cache=scratch / "empty-cache")
+    write(first.workspace / "argparse.py", "raise SystemExit('shadowed')")
+    assert "with pip" in setup(first, "alpha").ok().log
+    setup(first, wheel(scratch / "dist", "alpha", files={"alpha/__init__.py": "VERSION = 'rebuilt'"})).ok()
+    assert version(first, "alpha") == "rebuilt"
+    setup(second, "alpha").ok()
+    assert version(second, "alpha") == "1.0"
+
+
+def test_every_name_of_pip_is_the_environments(start, scratch):
+    new_venv(scratch / "mine")
+    for environment in ("venv", scratch / "mine"):
+        job = start()
+        setup(job, environment=environment).ok()
+        for name in ("pip3", "pip{}.{}".format(*sys.version_info)):
+            assert str(site(job)) in job.run(f"{name} --version").ok().stdout
+
+
+@pytest.mark.parametrize("pollution", ["a broken shim", "PYTHONHOME", "PYTHONPATH"])
+def test_the_jobs_old_python_is_no_obstacle_to_a_new_one(start, scratch, pollution):
+    script(scratch / "shims/python", "echo 'pyenv: version 3.7 is not installed' >&2; exit 1")
+    write(scratch / "modules/json.py", "raise SystemExit('shadowed')")
+    job = start()
+    job.env["PATH"] += f":{part('python-newest')}/bin"
+    job.env.update(
+        {
+            "a broken shim": {"PATH": f"{scratch}/shims:{job.env['PATH']}"},
+            "PYTHONHOME": {"PYTHONHOME": sys.base_prefix},
+            "PYTHONPATH": {"PYTHONPATH": str(scratch / "modules")},
+        }[pollution]
+    )
+    newest = max(part("python-newest").glob("lib/python3.*/os.py")).parent.name[len("python") :]
+    setup(job, "alpha", python_version=newest).ok()
+    assert version(job, "alpha") == "1.0"
+
+
+@pytest.mark.parametrize("size", ["4k", "20m"])
+def test_a_full_disk_is_not_blamed_on_the_packages(start, scratch, wheels, size):
+    need_namespaces()
+    wheel(wheels, "large", files={"large.py": "#" * 2**24})
+    job = start(cache=scratch / "small")
+    (scratch / "small").mkdir()
+    mount = f'mount -t tmpfs -o size={size} tmpfs {scratch}/small && exec "$@"'
+    job.prefix = ["unshare", "--mount", "sh", "-c", mount, "sh"]
+    setup(job, "large").failed("disk-full")
+
+
+def test_terminals_and_containers_outside_github_never_share_an_environment(start):
+    need_namespaces()
+    job = start()
+    job.env.update(GITHUB_ACTIONS="")
+    call = f'timeout 600 sh "{job.action}/launcher/launch.sh" setup-accelerator --accelerator cpu --packages alpha'
+    stay = ["sh", "-c", f'eval "$({call})"; echo "$VIRTUAL_ENV"; exec sleep 600']
+    container = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "setsid"]
+    users, environments = [], set()
+    try:
+        for place in (["setsid"], ["setsid"], container, container):
+            users.append(job.start([*place, *stay]).process)
+            environments.add(users[-1].stdout.readline().strip())
+    finally:
+        for user in users:
+            user.kill()
+            user.communicate()
+    assert len(environments - {b""}) == 4

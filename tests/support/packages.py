@@ -13,11 +13,12 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 
-def wheel(folder, name, version="1.0", files=None, requires=(), tag="py3-none-any"):
+def wheel(folder, name, version="1.0", files=None, requires=(), tag="py3-none-any", python=">=3"):
     """By default it holds one module, whose VERSION is the wheel's."""
     info = f"{name}-{version}.dist-info"
     extras = {line.split("extra == ")[1].strip("'") for line in requires if "extra == " in line}
     fields = [*(f"Requires-Dist: {line}" for line in requires), *(f"Provides-Extra: {extra}" for extra in extras)]
+    fields.append(f"Requires-Python: {python}")
     contents = {
         **({f"{name}/__init__.py": f"VERSION = {version!r}\n"} if files is None else files),
         f"{info}/METADATA": "\n".join(["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *fields, ""]),
@@ -76,7 +77,11 @@ def conda_package(channel, name, version, files):
             tar.addfile(member, io.BytesIO(text.encode()))
     listing = archive.with_name("repodata.json")
     packages = json.loads(listing.read_text())["packages"] if listing.exists() else {}
-    packages[archive.name] = {**index, "size": archive.stat().st_size, "sha256": sha256(archive.read_bytes()).hexdigest()}
+    packages[archive.name] = {
+        **index,
+        "size": archive.stat().st_size,
+        "sha256": sha256(archive.read_bytes()).hexdigest(),
+    }
     listing.write_text(json.dumps({"info": {"subdir": "noarch"}, "packages": packages}))
 
 
@@ -87,6 +92,13 @@ class _Handler(SimpleHTTPRequestHandler):
             self.send_error(401)
         else:
             super().do_GET()
+
+    def end_headers(self):
+        """As public indexes do."""
+        self.send_header("Cache-Control", "max-age=600")
+        if (file := Path(self.translate_path(self.path))).is_file():
+            self.send_header("ETag", f'"{sha256(file.read_bytes()).hexdigest()}"')
+        super().end_headers()
 
     def log_message(self, *arguments):
         pass

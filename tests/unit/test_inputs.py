@@ -61,6 +61,7 @@ def test_bad_values_name_the_input_and_what_it_accepts(name, text):
         ("pytest \"a; os_name == 'posix'\"", ["pytest", "a; os_name=='posix'"]),
         ("t @ git+https://example.com/t@abc#subdirectory=p", ["t@git+https://example.com/t@abc#subdirectory=p"]),
         ("--no-binary a,b a \\", ["--no-binary", "a,b", "a"]),
+        ("-f 'a,b c' d,e", ["-f", "a,b c", "d", "e"]),
         ("dist/torch_xla*.whl[tpu]", ["dist/torch_xla*.whl[tpu]"]),
         ("# nothing", []),
     ],

@@ -82,6 +82,9 @@ def test_an_unusable_cache_folder(tmp_path, monkeypatch):
     assert Cache().root.parent == tmp_path
     with pytest.raises(Failure, match="cache-unusable"):
         Cache(str(blocked))
+    for name in ("a:b", "a,b"):
+        with pytest.raises(Failure, match="a colon or a comma"):
+            Cache(str(tmp_path / name))
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -11,8 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from accel_actions.environments.installer import LONGEST_INSTALL, run_visibly
 from accel_actions.environments.kept import KeptEnvironment
+from accel_actions.environments.running import LONGEST_INSTALL, run_tool
 from accel_actions.environments.tools import pinned_tool
 from accel_actions.errors import Failure
 from accel_actions.job import Job
@@ -21,7 +21,7 @@ from accel_actions.system import host
 from accel_actions.system.cache import Cache, digest
 from accel_actions.system.locking import built_once, locked
 from accel_actions.system.own_python import module_command
-from accel_actions.system.process import Deadline, Finished, run
+from accel_actions.system.process import Finished
 
 CONDA_FORGE_ALONE = ("conda-forge", "nodefaults")
 _INSTALLS = ("/opt/conda", "~/miniforge3", "~/miniconda3", "~/anaconda3")
@@ -73,8 +73,9 @@ class Conda:
 
     def _solve(self, request: CondaRequest, unused_prefix: Path) -> Finished:
         command = [self._program, "create", "--yes", "--dry-run", "--json", f"--prefix={unused_prefix}"]
+        self.reporter.info("Solving the conda environment.")
         with self._package_cache() as variables:
-            return run([*command, *request.arguments], Deadline(LONGEST_INSTALL), variables, what="Solving")
+            return run_tool([*command, *request.arguments], variables, "Solving")
 
     def _change(self, verb: str, prefix: Path, request: CondaRequest) -> None:
         command = [self._program, verb, "--yes", f"--prefix={prefix}", *request.arguments]
@@ -82,7 +83,7 @@ class Conda:
         with self._package_cache() as variables, self.reporter.group(
             f"Installing {' '.join(request.specs)} with {name}"
         ):
-            finished = run_visibly(command, variables, name, self.reporter)
+            finished = run_tool(command, variables, name, self.reporter)
         if finished.returncode:
             raise _failed(f"{name} could not install the packages", finished)
 
@@ -97,6 +98,7 @@ class Conda:
             in_use.touch()
             yield {
                 **self.job.variables,
+                **self._writable_home(partition / "home"),
                 "CONDA_PKGS_DIRS": str(packages),
                 "MAMBA_ROOT_PREFIX": self.job.get("MAMBA_ROOT_PREFIX") or str(partition / "root"),
                 # With hard links, a job that edits an installed file edits the cache.
@@ -104,6 +106,18 @@ class Conda:
                 **dict.fromkeys(("CONDA_REGISTER_ENVS", "CONDA_NOTIFY_OUTDATED_CONDA"), "false"),
             }
             in_use.unlink()
+
+    def _writable_home(self, spare: Path) -> dict[str, str]:
+        """micromamba lists its environments under HOME, whatever it is told, and stops if it cannot."""
+        home = self.job.get("HOME") or os.path.expanduser("~")
+        if os.access(home, os.W_OK):
+            return {}
+        spare.mkdir(exist_ok=True)
+        for name in (".condarc", ".mambarc", ".netrc", ".config"):
+            (spare / name).unlink(missing_ok=True)
+            if os.access(f"{home}/{name}", os.R_OK):
+                (spare / name).symlink_to(f"{home}/{name}")
+        return {"HOME": str(spare)}
 
     @cached_property
     def _program(self) -> str:
@@ -121,7 +135,7 @@ class Conda:
         self.reporter.info("This machine has no conda; fetching micromamba into the cache, once.")
         library = pinned_tool("py-rattler", self.job, self.cache)
         command = module_command(f"{__package__}.get_micromamba", str(prefix), extra_path=str(library))
-        finished = run(command, Deadline(900), self.job.variables, what="Fetching micromamba")
+        finished = run_tool(command, self.job.variables, "Fetching micromamba")
         if finished.returncode:
             raise _failed("micromamba could not be fetched from conda-forge", finished)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Iterable, Sequence
 
@@ -39,7 +40,7 @@ def with_python(request: CondaRequest, version: str) -> CondaRequest:
     specs = [spec for spec in request.specs if not (version and _package(spec) == "python")]
     missing = {"python": f"python={version}" if version else "python", "pip": "pip"}
     specs += [spec for name, spec in missing.items() if name not in map(_package, specs)]
-    return CondaRequest(specs, request.channels, request.pip_arguments, request.variables)
+    return replace(request, specs=specs)
 
 
 def _package(spec: str) -> str:

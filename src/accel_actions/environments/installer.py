@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import re
-import tempfile
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Collection, Mapping, Sequence
+from typing import Collection, Sequence
 
 from accel_actions.environments.package_lines import split_wheel
+from accel_actions.environments.running import run_installer, run_tool
 from accel_actions.environments.tools import pinned_tool
+from accel_actions.environments.uv import Uv
 from accel_actions.environments.uv_translation import Translation, pip_variables, translate
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.system import host
-from accel_actions.system.cache import Cache, digest
+from accel_actions.system.cache import Cache
 from accel_actions.system.interpreter import Interpreter, normalised
-from accel_actions.system.process import Argument, Deadline, Finished, run
 
-LONGEST_INSTALL = 6 * 3600  # a framework built from source takes hours
-LOCAL_FOLDER = "local folder"
+# For `python -c`. Not `-m pip`, which would let a file in the workspace replace a standard module.
+RUN_PIP = "import sys; sys.path = [*filter(None, sys.path)]; from pip._internal.cli.main import main; sys.exit(main())"
 _BUILD_VARIABLES = re.compile(r"CC|CXX|(C|CXX|CPP|LD)FLAGS|CMAKE_ARGS|CUDAARCHS|\w+_ARCH(_LIST)?")
 _BUILT_AGAINST = ("torch", "jaxlib", "tensorflow", "paddlepaddle", "numpy")
 
@@ -34,10 +35,6 @@ def build_key(job: Job) -> list[object]:
     return [host.distribution(), *notes, sorted(variables.items())]
 
 
-def run_visibly(command: Sequence[Argument], variables: Mapping[str, str], what: str, reporter: Reporter) -> Finished:
-    return run(command, Deadline(LONGEST_INSTALL), variables, what=what, on_line=reporter.info)
-
-
 @dataclass
 class Installer:
     job: Job
@@ -45,46 +42,59 @@ class Installer:
     reporter: Reporter
     original_prefix: str = ""  # of the Python that the job had before: its pip.conf still counts
 
-    def plan(self, python: Interpreter, arguments: Sequence[str]) -> dict[str, str] | None:
+    def plan(self, python: Interpreter, arguments: Sequence[str], local: Collection[str]) -> dict[str, str] | None:
         """Where each package would come from in an empty environment, or None if uv cannot tell."""
         translation = self._translate(python, arguments)
-        if translation.only_pip or not self._uv:
+        if translation.only_pip or not (uv := self._uv(python, translation)):
             return None
-        given = translation.given
-        lines = [*given.requirements, *(f"-e {path}" for path in given.options.get("editable", ()))]
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".txt", dir=self.cache.root) as listed:
-            print(*lines, sep="\n", file=listed, flush=True)
-            files = [listed.name, *given.options.get("requirement", ())]
-            options = ["--format=pylock.toml", "--no-header", *translation.resolving_flags]
-            command = [*self._uv_command("compile", python, translation), *options, "--", *files]
-            finished = run(command, Deadline(LONGEST_INSTALL), translation.variables, what="Resolving packages")
-        return None if finished.returncode else _sources(finished.stdout)
+        self.reporter.info("Resolving packages.")
+        uv.forget_indexes()
+        return uv.plan(local)
 
-    def install(self, python: Interpreter, arguments: Sequence[str], rebuild: Collection[str] = ()) -> None:
-        """Wheels that are named by path, and the projects in `rebuild`, replace a copy of the same version."""
+    def install(
+        self, python: Interpreter, arguments: Sequence[str], rebuild: Collection[str] = (), *, planned: bool = False
+    ) -> bool:
+        """Wheels named by path, and the projects in `rebuild`, replace one of the same version. True if uv did it."""
         translation = self._translate(python, arguments)
         wheels = [wheel[0] for wheel in map(split_wheel, translation.given.requirements) if wheel]
-        if translation.only_pip:
-            self.reporter.info(f"Installing with pip, since uv cannot honour {', '.join(translation.only_pip)}.")
-        if translation.only_pip or not self._uv:
-            self._install_with_pip(python, arguments, wheels)
-            return
-        given = translation.given
-        again = [*rebuild, *(Path(wheel).name.split("-")[0] for wheel in wheels)]
-        command = [
-            *self._uv_command("install", python, translation),
-            "--link-mode=copy",  # with hard links, a job that edits an installed file edits the cache
-            *translation.installing_flags,
-            *(f"--reinstall-package={name}" for name in again),
-            *(f"--requirements={file}" for file in given.options.get("requirement", ())),
-            *(f"--editable={path}" for path in given.options.get("editable", ())),
-            "--",
-            *given.requirements,
-        ]
-        self._run(command, translation.variables, "uv")
+        obstacle = f"cannot honour {', '.join(translation.only_pip)}" if translation.only_pip else ""
+        uv = None if obstacle else self._uv(python, translation)
+        if uv and not planned:
+            uv.forget_indexes()
+            obstacle = _overlooked(uv)
+        if uv and not obstacle:
+            obstacle = self._try_uv(uv, [*rebuild, *(Path(wheel).name.split("-")[0] for wheel in wheels)])
+            if not obstacle:
+                return True
+        if obstacle:
+            self.reporter.info(f"Installing with pip, since uv {obstacle}.")
+        self._install_with_pip(python, arguments, wheels)
+        return False
+
+    def _try_uv(self, uv: Uv, reinstall: Collection[str]) -> str:
+        """uv passes over the upper bound of Requires-Python. Where that mattered, this undoes its work and says so."""
+        python = uv.python
+        before = _metadata_files(python)
+        uv.install(reinstall, self.reporter)
+        after = _metadata_files(python)
+        unfit = sorted(name for name, file in after.items() if before.get(name) != file and _excludes(file, python))
+        if not unfit:
+            return ""
+        added = {*unfit, *(after.keys() - before.keys() - {"pip"})}
+        variables = {**self.job.variables, "PIP_BREAK_SYSTEM_PACKAGES": "1"}
+        run_tool([python.executable, "-c", RUN_PIP, "uninstall", "--yes", *added], variables, "Undoing uv's install")
+        return f"chose a release of {', '.join(unfit)} that is not for Python {python.version}"
+
+    def _uv(self, python: Interpreter, translation: Translation) -> Uv | None:
+        if not self._uv_program:
+            return None
+        key = build_key(self.job)
+        if "no-build-isolation" in translation.options:
+            key += [python.distributions.get(name) for name in _BUILT_AGAINST]
+        return Uv(self._uv_program, self.cache.partition("uv-cache", *key) / "files", python, translation)
 
     @cached_property
-    def _uv(self) -> Path | None:
+    def _uv_program(self) -> Path | None:
         try:
             return pinned_tool("uv", Job(pip_variables(self.job)), self.cache) / "bin/uv"
         except Failure as failure:
@@ -100,45 +110,46 @@ class Installer:
             self.reporter.mask_passwords(value)
         return translation
 
-    def _uv_command(self, verb: str, python: Interpreter, translation: Translation) -> list[str]:
-        key = build_key(self.job)
-        if "no-build-isolation" in translation.options:
-            key += [python.distributions.get(name) for name in _BUILT_AGAINST]
-        cache = self.cache.partition("uv-cache", *key) / "files"
-        return [str(self._uv), "pip", verb, f"--python={python.executable}", f"--cache-dir={cache}", "--color=never"]
-
     def _install_with_pip(self, python: Interpreter, arguments: Sequence[str], wheels: Sequence[str]) -> None:
         cache = self.cache.partition("pip-cache", *build_key(self.job)) / "files"
         variables = {**pip_variables(self.job), "PIP_USER": "0", "PIP_CACHE_DIR": str(cache)}
         original = Path(self.original_prefix, "pip.conf")
         if self.original_prefix and original.exists():
             variables.setdefault("PIP_CONFIG_FILE", str(original))
-        # Not `-m pip`, which would let a file in the workspace replace a standard module.
-        start = "import sys, runpy; sys.path = list(filter(None, sys.path)); runpy.run_module('pip', None, '__main__')"
-        pip = [python.executable, "-c", start, "install", "--no-input", "--disable-pip-version-check"]
-        self._run([*pip, *arguments], variables, "pip")
-        if replaced := [wheel for wheel in wheels if _same_version_installed(wheel, python)]:
-            self._run([*pip, "--force-reinstall", "--no-deps", "--no-index", *replaced], variables, "pip")
+        pip = [python.executable, "-c", RUN_PIP, "install", "--no-input", "--disable-pip-version-check"]
+        replaced = [wheel for wheel in wheels if _same_version_installed(wheel, python)]
+        run_installer([*pip, *arguments], variables, "pip", self.reporter)
+        if replaced:
+            again = [*pip, "--force-reinstall", "--no-deps", "--no-index", *replaced]
+            run_installer(again, variables, "pip", self.reporter)
 
-    def _run(self, command: Sequence[str], variables: Mapping[str, str], tool: str) -> None:
-        with self.reporter.group(f"Installing packages with {tool}"):
-            finished = run_visibly(command, variables, f"Installing with {tool}", self.reporter)
-        if finished.returncode:
-            remedy = "correct packages, requirements or install-args as the message above suggests."
-            raise Failure(
-                "install-failed", f"{tool} could not install the packages", [finished.tail(20)], remedy=remedy
-            )
+
+def _overlooked(uv: Uv) -> str:
+    """pip counts all that Python can import as installed. uv would put the index's torch over the vendor's."""
+    python = uv.python
+    elsewhere = replace(python, path=[folder for folder in python.path if folder != python.site_packages])
+    if not elsewhere.distributions:
+        return ""
+    wanted = uv.would_install()
+    if wanted is None or not wanted.isdisjoint(elsewhere.distributions):
+        return f"does not see the packages outside {python.site_packages}"
+    return ""
+
+
+def _metadata_files(python: Interpreter) -> dict[str, Path]:
+    files = Path(python.site_packages).glob("*.dist-info/METADATA")
+    return {normalised(file.parent.name.split("-")[0]): file for file in files}
+
+
+def _excludes(metadata: Path, python: Interpreter) -> bool:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    found = re.search(r"(?mi)^Requires-Python:(.*)", host.read(metadata).partition("\n\n")[0])
+    with suppress(InvalidSpecifier):  # which pip ignores too
+        return bool(found and python.version not in SpecifierSet(found[1]))
+    return False
 
 
 def _same_version_installed(wheel: str, python: Interpreter) -> bool:
     name, version, *_ = [*Path(wheel).name.split("-"), ""]
     return python.distributions.get(normalised(name)) == version
-
-
-def _sources(lock: str) -> dict[str, str]:
-    """A package's whole entry, with its files' addresses and hashes, is its identity."""
-    sources = {}
-    for entry in lock.split("[[packages]]\n")[1:]:
-        name = entry.split('"')[1]
-        sources[name] = LOCAL_FOLDER if re.search("^directory = ", entry, re.MULTILINE) else digest(entry.strip())
-    return sources

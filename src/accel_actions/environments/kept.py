@@ -17,7 +17,9 @@ from pathlib import Path
 from typing import Callable, Sequence
 
 from accel_actions.environments import snapshot
-from accel_actions.environments.installer import LOCAL_FOLDER, Installer, run_visibly
+from accel_actions.environments.installer import Installer
+from accel_actions.environments.running import run_tool
+from accel_actions.environments.uv import LOCAL_FOLDER
 from accel_actions.system.interpreter import Interpreter, normalised
 
 Step = Callable[[Path], None]
@@ -52,16 +54,16 @@ class KeptEnvironment:
         self._provide_pip()
 
     def install(self, installer: Installer, python: Interpreter, arguments: Sequence[str]) -> None:
-        plan = installer.plan(python, arguments)
-        local = {name for name, source in (plan or {}).items() if source == LOCAL_FOLDER}
+        plan = installer.plan(python, arguments, _local(self._record.plan))
+        local = _local(plan or {})
         if plan and plan == self._record.plan and not local:
             self._compile_if_jobs_cannot(installer, python)
             return
         if not (self._is_new or (plan is not None and self._remove_outdated(plan, local))):
             self._rebuild()
         self._provide_pip()
-        installer.install(python, arguments, rebuild=local)
-        self._record.plan, self._record.compiled = plan or {}, False
+        as_planned = installer.install(python, arguments, rebuild=local, planned=plan is not None)
+        self._record.plan, self._record.compiled = plan if plan and as_planned else {}, False
         self._record_additions()
 
     def _remove_outdated(self, plan: dict[str, str], local: set[str]) -> bool:
@@ -131,7 +133,7 @@ class KeptEnvironment:
         if installer.job.get("PYTHONDONTWRITEBYTECODE") and not self._record.compiled:
             installer.reporter.info("Compiling bytecode, once, since PYTHONDONTWRITEBYTECODE is set.")
             command = [python.executable, "-I", "-m", "compileall", "-qq", "-j0", python.site_packages]
-            run_visibly(command, installer.job.variables, "Compiling bytecode", installer.reporter)
+            run_tool(command, installer.job.variables, "Compiling bytecode", installer.reporter)
             self._record.compiled = True
             self._save()
 
@@ -139,3 +141,7 @@ class KeptEnvironment:
         unfinished = self._file.with_suffix(".new")
         unfinished.write_text(json.dumps(vars(self._record)))
         unfinished.replace(self._file)
+
+
+def _local(plan: dict[str, str]) -> set[str]:
+    return {name for name, source in plan.items() if source == LOCAL_FOLDER}

@@ -32,12 +32,13 @@ def _split(line: str) -> list[str]:
     line = re.sub(r"\s*\[[\w\s,.-]*\]", lambda extras: re.sub(r"\s", "", extras[0]), line)
     line = re.sub(rf"\s*({_OPERATOR}|,(?=\s*{_OPERATOR}))\s*", r"\1", line)
     line = re.sub(r"\s+@\s+", "@", line)
-    return [part for word in shlex.split(line) for part in _split_at_commas(word, line)]
+    words = shlex.split(line)
+    return [part for previous, word in zip(["", *words], words) for part in _split_at_commas(word, previous)]
 
 
-def _split_at_commas(word: str, line: str) -> list[str]:
+def _split_at_commas(word: str, previous: str) -> list[str]:
     """`numpy, scipy` is two requirements; `a[b,c]`, `a>1,<2` and an option's value are one."""
-    if "/" in word or ";" in word or word.startswith("-") or re.search(rf"(^|\s)-\S+\s+{re.escape(word)}", line):
+    if "/" in word or ";" in word or word.startswith("-") or previous.startswith("-"):
         return [word.rstrip(",")]
     return [part for part in re.split(r",(?![^\[]*\])(?=[A-Za-z]|$)", word) if part]
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Sequence
 
-from accel_actions.environments.pip_options import Arguments, Options, configured, option_lines, parse_arguments
+from accel_actions.environments.pip_configuration import configured
+from accel_actions.environments.pip_options import Arguments, Options, file_lines, is_reachable, parse_arguments
 from accel_actions.job import Job
 
 # Indexes go by variable, not by argument, so that their passwords stay out of the process list.
@@ -28,7 +31,7 @@ _RESOLVING_FLAGS = {
 }
 _INSTALLING_FLAGS = {
     "force-reinstall": "--reinstall",
-    **{name: f"--{name}" for name in ("upgrade", "require-hashes", "break-system-packages", "verbose")},
+    **{name: f"--{name}" for name in ("require-hashes", "break-system-packages", "verbose")},
 }
 # uv's own names for pip's settings, the stronger one last.
 _UV_NAMES = {
@@ -37,6 +40,7 @@ _UV_NAMES = {
     "constraint": ("UV_CONSTRAINT",),
     **{name: (_VARIABLES[name],) for name in ("find-links", "trusted-host", "timeout", "retries")},
 }
+_NAME = re.compile(r"([A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)(?:$|[\s\[(<>=!~;@])", re.ASCII)
 
 
 @dataclass
@@ -45,6 +49,13 @@ class Translation:
     options: Options
     variables: dict[str, str] = field(default_factory=dict)
     only_pip: list[str] = field(default_factory=list)
+    in_files: list[Arguments] = field(default_factory=list)  # the lines of the requirements files
+
+    @property
+    def folders_in_files(self) -> Arguments:
+        requirements = [text for line in self.in_files for text in line.requirements]
+        editables = [text for line in self.in_files for text in line.options.get("editable", ())]
+        return Arguments([*filter(_is_a_folder, requirements)], {"editable": [*filter(_is_a_folder, editables)]})
 
     @property
     def resolving_flags(self) -> list[str]:
@@ -52,23 +63,28 @@ class Translation:
 
     @property
     def installing_flags(self) -> list[str]:
-        return [*self.resolving_flags, *_flags(self.options, _INSTALLING_FLAGS)]
+        flags = [*self.resolving_flags, *_flags(self.options, _INSTALLING_FLAGS)]
+        if "upgrade" in self.options:  # pip upgrades what is named, and uv every dependency too
+            named = (_NAME.match(text) for line in (self.given, *self.in_files) for text in line.requirements)
+            flags += [f"--upgrade-package={found[1]}" for found in named if found]
+        return flags
 
 
 def translate(arguments: Sequence[str], job: Job, prefixes: Sequence[str]) -> Translation:
     given, settings = parse_arguments(arguments), configured(job, prefixes)
-    options = {name: values for name, values in settings.options.items() if not set_for_uv(name, job)}
+    options = {name: values for name, values in settings.options.items() if not _set_for_uv(name, job)}
     for name, values in given.options.items():
         options[name] = [*options.get(name, ()), *values]
     translation = Translation(given, options, dict(job.variables), [*settings.only_pip, *given.only_pip])
-    for file in (*options.get("constraint", ()), *options.get("requirement", ())):
-        for line in option_lines(file, job):
-            _add_file_options(translation, line)
+    constraints = [line for file in options.get("constraint", ()) for line in file_lines(file, job)]
+    translation.in_files = [line for file in options.get("requirement", ()) for line in file_lines(file, job)]
+    for line in (*constraints, *translation.in_files):
+        _add_file_options(translation, line)
     _set_variables(translation, job)
     return translation
 
 
-def set_for_uv(name: str, job: Job) -> list[str]:
+def _set_for_uv(name: str, job: Job) -> list[str]:
     values = [value for variable in _UV_NAMES.get(name, ()) for value in job.get(variable).replace(",", " ").split()]
     return values[-1:] if name == "index-url" else values
 
@@ -77,10 +93,16 @@ def pip_variables(job: Job) -> dict[str, str]:
     """For when pip stands in for uv: a private index that only uv was told of must not be skipped."""
     variables = dict(job.variables)
     for name in _UV_NAMES:
-        if values := set_for_uv(name, job):
+        if values := _set_for_uv(name, job):
             unnamed = [value.split("=", 1)[1] if "=" in value.split("/")[0] else value for value in values]
             variables[f"PIP_{name.upper().replace('-', '_')}"] = " ".join(unnamed)
     return variables
+
+
+def _is_a_folder(requirement: str) -> bool:
+    place = re.sub(r"^[\w.\[\], -]+@\s*", "", requirement)
+    path = re.split(r"\[|\s*;|#", re.sub("^file:(//)?", "", place))[0]
+    return (path.startswith(".") or "/" in path) and os.path.isdir(path)
 
 
 def _add_file_options(translation: Translation, line: Arguments) -> None:
@@ -96,9 +118,9 @@ def _add_file_options(translation: Translation, line: Arguments) -> None:
 
 def _set_variables(translation: Translation, job: Job) -> None:
     options, variables = translation.options, translation.variables
-    # pip passes over a folder that is not there, where uv would stop.
-    places = [os.path.expanduser(place) for place in options.get("find-links", ())]
-    options["find-links"] = [place for place in places if "://" in place or os.path.exists(place)]
+    places = filter(is_reachable, map(os.path.expanduser, options.get("find-links", ())))
+    # As addresses, since uv splits the list at commas.
+    options["find-links"] = [place if "://" in place else Path(place).absolute().as_uri() for place in places]
     for name, variable in _VARIABLES.items():
         values = options.get(name)
         if values and name in ("index-url", "timeout", "retries"):
@@ -110,7 +132,7 @@ def _set_variables(translation: Translation, job: Job) -> None:
     if options.get("index-url"):
         variables.pop("UV_DEFAULT_INDEX", None)
     # Whoever gives uv its extra indexes relies on its own rule, the first index that has the name.
-    if not set_for_uv("extra-index-url", job):
+    if not _set_for_uv("extra-index-url", job):
         variables.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
     if not job.get("UV_CONFIG_FILE"):
         variables["UV_NO_CONFIG"] = "1"

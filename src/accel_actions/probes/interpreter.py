@@ -1,10 +1,15 @@
 """Runs in the job's Python and describes it, importing none of its packages. Arguments: modules to look for."""
 
-import json
 import os
 import site
 import sys
+
+# A json.py or a types.py on PYTHONPATH must not replace the standard one.
+sys.path.insert(0, os.path.dirname(os.__file__))
+import json
 from importlib.util import find_spec
+
+del sys.path[0]
 
 
 def location(module: str) -> "str | None":

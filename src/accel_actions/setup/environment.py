@@ -13,22 +13,21 @@ from accel_actions.environments.conda import Conda, CondaRequest
 from accel_actions.environments.conda_file import with_python
 from accel_actions.environments.installer import Installer, build_key
 from accel_actions.environments.kept import KeptEnvironment
-from accel_actions.environments.pip_options import configured
+from accel_actions.environments.pip_configuration import configured
 from accel_actions.environments.pythons import find_python
 from accel_actions.errors import BadInput, Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
+from accel_actions.setup.options import ENVIRONMENT_KINDS
 from accel_actions.system import runner
 from accel_actions.system.cache import Cache
 from accel_actions.system.interpreter import Interpreter, inspect
 from accel_actions.versions import has_prefix
 
-KINDS = ("auto", "venv", "conda", "current")
-
 
 @dataclass(frozen=True)
 class Wanted:
-    kind: str = "auto"  # one of KINDS, or a path
+    kind: str = "auto"  # one of ENVIRONMENT_KINDS, or a path
     python_version: str = ""
     conda: CondaRequest | None = None
     key: Sequence[str] = field(default_factory=list)  # tells one job's kept environment from another's
@@ -68,7 +67,8 @@ class Environments:
         return environment
 
     def _enter(self, wanted: Wanted) -> Environment:
-        if wanted.kind not in KINDS:
+        if wanted.kind not in ENVIRONMENT_KINDS:
+            self._leave_python_home()
             return self._adopt(self._named(wanted.kind), wanted)
         if wanted.kind == "current":
             return self._adopt(self._python or _no_python(), wanted)
@@ -84,7 +84,9 @@ class Environments:
         folder = Path(os.path.abspath(os.path.expanduser(path)))
         if not (folder / "bin/python").exists():
             raise BadInput(
-                "environment", f"{folder} has no bin/python", f"{', '.join(KINDS)} or an environment's folder"
+                "environment",
+                f"{folder} has no bin/python",
+                f"{', '.join(ENVIRONMENT_KINDS)} or an environment's folder",
             )
         return inspect(str(folder / "bin/python"), self._job)
 
@@ -133,6 +135,8 @@ class Environments:
         return Environment(python)
 
     def _new_conda(self, wanted: Wanted) -> Environment:
+        self._leave_python_home()
+        self._job.set_default("PYTHONNOUSERSITE", "1")  # or an earlier job's `pip install --user` would come first
         request = with_python(wanted.conda or CondaRequest(), wanted.python_version)
         kept = self._conda.environment(request, wanted.key, build_key(self._job))
         conda_activation.activate(self._job, kept.prefix)
@@ -157,8 +161,14 @@ class Environments:
             return self._python
         if not version:
             _no_python()
+        self._leave_python_home()
         found = find_python(version, self._job)
         return found or inspect(str(self._conda.toolchain("python", f"python={version}") / "bin/python"), self._job)
+
+    def _leave_python_home(self) -> None:
+        """It would give another Python the old one's standard library. To Python, empty is unset."""
+        if self._job.get("PYTHONHOME"):
+            self._job.set("PYTHONHOME", "")
 
 
 def _is_conda(python: Interpreter) -> bool:

@@ -11,6 +11,8 @@ from accel_actions.options import BOOLEAN, COUNT, LINES, NAMES, TEXT, Kind, choi
 from accel_actions.setup.user_variables import VARIABLES
 from accel_actions.versions import numbers
 
+ENVIRONMENT_KINDS = ("auto", "venv", "conda", "current")
+
 
 def _version(text: str) -> str:
     found = re.fullmatch(r"v?(\d+(?:\.\d+)*)(?:\.[x*])?", text.lower(), re.ASCII)
@@ -29,7 +31,7 @@ def _python_version(text: str) -> str:
 
 
 def _environment(text: str) -> str:
-    return text.lower() if text.lower() in ("auto", "venv", "conda", "current") else text
+    return text.lower() if text.lower() in ENVIRONMENT_KINDS else text
 
 
 @dataclass(frozen=True)

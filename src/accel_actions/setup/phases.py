@@ -59,7 +59,7 @@ class _Phases:
 
     def run(self, needs_device: bool) -> Result:
         options, job = self._options, self._job
-        python = job_python(job)
+        python = self._python_so_far()
         sdk = self._find_sdk(python)
         if self._wants_environment:
             if needs_device and self._vendor.presence(job) != Presence.EXPOSED:
@@ -76,6 +76,17 @@ class _Phases:
         self._vendor.finish_setup(job, self._activate(job, sdk, python))
         user_variables.apply(self._variables, job)
         return self._result(sdk, python)
+
+    def _python_so_far(self) -> Interpreter | None:
+        """A broken one, such as a shim for a version that pyenv lacks, matters only to a job that would use it."""
+        options = self._options
+        try:
+            return job_python(self._job)
+        except Failure:
+            brings_one = options.python_version or self._wants_conda or options.environment not in ("auto", "venv")
+            if options.environment == "current" or not brings_one:
+                raise
+            return None
 
     @property
     def _wants_conda(self) -> bool:

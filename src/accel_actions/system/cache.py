@@ -92,6 +92,9 @@ def _candidates(cache_dir: str) -> list[Path]:
 def _first_usable(candidates: list[Path]) -> Path:
     reasons = []
     for folder in candidates:
+        if {":", ","} & set(str(folder)):
+            reasons.append(f"{folder} has a colon or a comma, which PATH and conda take for the end of a folder.")
+            continue
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # We run code from the cache, so a folder that another user made for us will not do.
@@ -100,7 +103,7 @@ def _first_usable(candidates: list[Path]) -> Path:
             reasons.append(f"{folder} is read-only or belongs to another user.")
         except OSError as error:
             reasons.append(str(error))
-    raise Failure("cache-unusable", "No cache folder can be written", reasons, remedy="set cache-dir to one that can.")
+    raise Failure("cache-unusable", "No cache folder can be used", reasons, remedy="set cache-dir to one that can.")
 
 
 def _last_used(partition: Path) -> float:

@@ -1,18 +1,19 @@
 """Who may still be using a cached folder.
 
 A job outlives our process, so a lock cannot tell. A tenant is a runner, which runs one job at a time, or outside
-GitHub the process that called us. It signs in by touching a file with its name.
+GitHub the process that called us and its session. It signs in by touching a file with its name.
 """
 
 from __future__ import annotations
 
 import hashlib
 import os
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from accel_actions.system import runner
+from accel_actions.system import host, runner
 
 LONGEST_JOB_SECONDS = 5 * 24 * 3600  # GitHub ends a self-hosted job after five days
 
@@ -20,12 +21,18 @@ LONGEST_JOB_SECONDS = 5 * 24 * 3600  # GitHub ends a self-hosted job after five 
 def current() -> str:
     temporary = os.environ.get("RUNNER_TEMP", "")
     if not (runner.on_github() and temporary):
-        return f"process-{os.getppid()}"
+        return f"process-{_pid_space()}-{os.getppid()}-{os.getsid(0)}"
     # Names can repeat, and in containers paths do, but the work folder's inode tells two runners apart.
     identity: list[object] = [os.environ.get("RUNNER_NAME"), temporary]
     with suppress(OSError):
         identity.append(os.stat(os.path.dirname(temporary))[1:3])
     return "runner-" + hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
+
+
+def _pid_space() -> str:
+    """Another container's or machine's pids mean nothing here."""
+    boot = host.read(Path("/proc/sys/kernel/random/boot_id"))
+    return re.sub(r"\W", "", boot + os.path.basename(os.path.realpath("/proc/self/ns/pid")))
 
 
 def sign_in(register: Path) -> None:
@@ -42,12 +49,17 @@ def others_may_be_in(register: Path) -> bool:
 
 
 def _may_be_running(entry: Path) -> bool:
-    kind, _, name = entry.name.partition("-")
-    if kind == "process" and name.isdigit():
-        try:
-            os.kill(int(name), 0)
-        except ProcessLookupError:
+    if found := re.fullmatch(rf"process-{_pid_space()}-(\d+)-(\d+)", entry.name):
+        # The caller may be a wrapper, such as timeout, that ends while its terminal goes on using the environment.
+        caller, session = map(int, found.groups())
+        if not (_exists(caller) or (session != os.getsid(0) and _exists(session))):
             return False
-        except PermissionError:
-            pass
     return time.time() - entry.stat().st_mtime < LONGEST_JOB_SECONDS
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
