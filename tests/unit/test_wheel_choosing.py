@@ -271,3 +271,7 @@ def test_local_patterns_fail_like_a_release(tmp_path, choose_local, name, cause)
 )
 def test_the_newest_build_does_not_win_where_builds_need_different_things(names):
     assert all(name in failure("several-builds", names, using=chooser("cu128")) for name in names)
+
+
+def test_a_cpu_mark_joined_to_another_is_still_a_cpu_build():
+    failure("no-wheel-fits", builds("pt24cpu"), using=chooser("cu128"))

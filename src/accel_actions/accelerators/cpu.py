@@ -52,4 +52,4 @@ class Cpu(Accelerator):
         return "cpu"
 
     def read_mark(self, local_version: str) -> Numbers | None:
-        return () if "cpu" in local_version.split(".") else None
+        return () if re.search("(?<![a-z])cpu(?![a-z])", local_version) else None
