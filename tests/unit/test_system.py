@@ -75,6 +75,18 @@ def test_pruning_spares_what_a_running_job_may_use(tmp_path, monkeypatch, is_ful
     assert os.listdir(cache.root / "trash") == []
 
 
+def test_a_full_disk_reclaims_downloads_that_other_runners_are_not_reading(tmp_path, monkeypatch):
+    cache = Cache(str(tmp_path))
+    idle, busy = cache.root / "partitions/idle", cache.download_partition("busy")
+    for folder in (idle, busy):
+        write(folder / "tenants/runner-other")
+        (folder / "readers").touch()
+    monkeypatch.setattr(cache_module, "_entered", set())  # as another process sees it
+    monkeypatch.setattr(cache_module, "_nearly_full", lambda _: True)
+    cache.prune()
+    assert (idle.exists(), busy.exists()) == (False, True)
+
+
 def test_an_unusable_cache_folder(tmp_path, monkeypatch):
     blocked = write(tmp_path / "a file")
     monkeypatch.setenv("RUNNER_TOOL_CACHE", str(blocked))

@@ -90,7 +90,7 @@ class Conda:
     @contextmanager
     def _package_cache(self) -> Iterator[dict[str, str]]:
         """One tool at a time uses it. One that is killed can leave a half-unpacked package that passes for whole."""
-        partition = self.cache.partition("conda-packages", os.path.basename(self._program))
+        partition = self.cache.download_partition("conda-packages", os.path.basename(self._program))
         packages, in_use = partition / "files", partition / "in-use"
         with locked(partition / "lock", LONGEST_INSTALL):
             if in_use.exists():
@@ -134,7 +134,7 @@ class Conda:
     def _install_micromamba(self, prefix: Path) -> None:
         self.reporter.info("This machine has no conda; fetching micromamba into the cache, once.")
         library = pinned_tool("py-rattler", self.job, self.cache)
-        command = module_command(f"{__package__}.get_micromamba", str(prefix), extra_path=str(library))
+        command = module_command(f"{__package__}.get_micromamba", str(prefix), extra_path=str(library), once=True)
         finished = run_tool(command, self.job.variables, "Fetching micromamba")
         if finished.returncode:
             raise _failed("micromamba could not be fetched from conda-forge", finished)

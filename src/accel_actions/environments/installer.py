@@ -91,7 +91,7 @@ class Installer:
         key = build_key(self.job)
         if "no-build-isolation" in translation.options:
             key += [python.distributions.get(name) for name in _BUILT_AGAINST]
-        return Uv(self._uv_program, self.cache.partition("uv-cache", *key) / "files", python, translation)
+        return Uv(self._uv_program, self.cache.download_partition("uv-cache", *key) / "files", python, translation)
 
     @cached_property
     def _uv_program(self) -> Path | None:
@@ -111,7 +111,7 @@ class Installer:
         return translation
 
     def _install_with_pip(self, python: Interpreter, arguments: Sequence[str], wheels: Sequence[str]) -> None:
-        cache = self.cache.partition("pip-cache", *build_key(self.job)) / "files"
+        cache = self.cache.download_partition("pip-cache", *build_key(self.job)) / "files"
         variables = {**pip_variables(self.job), "PIP_USER": "0", "PIP_CACHE_DIR": str(cache)}
         original = Path(self.original_prefix, "pip.conf")
         if self.original_prefix and original.exists():

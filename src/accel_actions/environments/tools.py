@@ -18,6 +18,5 @@ _LOCKS = Path(__file__).parent.parent / "locks"
 def pinned_tool(name: str, job: Job, cache: Cache) -> Path:
     lock = _LOCKS / f"{name}.txt"
     partition = cache.shared_partition(name, lock.read_text(), sys.implementation.cache_tag, host.distribution())
-    return built_once(
-        partition / "files", lambda folder: install_locked(module_command("pip"), lock, folder, job.variables)
-    )
+    pip = module_command("pip", once=True)
+    return built_once(partition / "files", lambda folder: install_locked(pip, lock, folder, job.variables))

@@ -7,9 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Callable, Sequence
 
-from accel_actions import accelerators, frameworks
-from accel_actions.accelerators.base import Accelerator, Presence, Sdk, Setup
-from accel_actions.accelerators.cpu import Cpu
+from accel_actions import frameworks
+from accel_actions.accelerators.base import Presence, Sdk, Setup
 from accel_actions.errors import BadInput, Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
@@ -18,19 +17,12 @@ from accel_actions.setup import sdk as sdks
 from accel_actions.setup import user_variables
 from accel_actions.setup.options import SetupOptions
 from accel_actions.setup.packages import package_arguments, warn_of_hidden_frameworks, with_wheels_chosen
+from accel_actions.setup.vendor import choose_vendor
 from accel_actions.system.cache import Cache
 from accel_actions.system.interpreter import Interpreter, inspect, job_python
 from accel_actions.system.process import Deadline
 
 Fetch = Callable[[Job, Interpreter], Sequence[Path]]
-
-
-class _NoAccelerator(Cpu):
-    name = "none"
-    can_simulate = False
-
-    def sdk_tag(self, version: str) -> str:
-        return ""
 
 
 def set_up(
@@ -48,7 +40,7 @@ class _Phases:
         self._fetch = fetch
         self._variables = user_variables.with_earlier(options.env, job)
         user_variables.apply(self._variables, job)
-        self._vendor = _choose_vendor(options, job)
+        self._vendor = choose_vendor(options, job)
         self._packages = package_arguments(options.requirements, options.packages, self._vendor.name)
 
     @cached_property
@@ -189,21 +181,6 @@ class _Phases:
         }
         table = Table("Setup", ["Name", "Value"], [row for row in outputs.items() if row[1]])
         return Result(dict(outputs), [table], self._job.exports())
-
-
-def _choose_vendor(options: SetupOptions, job: Job) -> Accelerator:
-    earlier = job.recall("ACCELERATOR")
-    name = (earlier or options.accelerator) if options.accelerator in ("auto", "none") else options.accelerator
-    vendor = _NoAccelerator() if name == "none" else accelerators.choose(name, job)
-    if options.simulated_devices and not vendor.can_simulate:
-        raise BadInput("simulated-devices", f"{vendor.name} has no simulator")
-    if vendor.name != earlier:
-        job.remember("SDK_PATH", "")
-        job.remember("SIMULATED_DEVICES", "")
-    job.remember("ACCELERATOR", vendor.name)
-    if options.simulated_devices:
-        job.remember("SIMULATED_DEVICES", str(options.simulated_devices))
-    return vendor
 
 
 def _keep_python_first(job: Job, path_before: list[str], pythons: list[str | None]) -> None:

@@ -39,6 +39,13 @@ class Cache:
                     break
             return self._enter(folder)
 
+    def download_partition(self, kind: str, *keys: object) -> Path:
+        """Like `partition`, for what no job needs once we have exited. A full disk can reclaim it between steps."""
+        with locked(self.root / "lock", 60):
+            folder = self._enter(self._folder(kind, *runner.trust_scope(), *keys))
+            hold_until_exit(folder / "readers", shared=True)
+            return folder
+
     def shared_partition(self, kind: str, *keys: object) -> Path:
         """A folder for all jobs: only for our own hash-locked tools and bytecode."""
         with locked(self.root / "lock", 60):
@@ -71,7 +78,11 @@ class Cache:
             return False
         if time.time() - _last_used(folder) > UNUSED_SECONDS:
             return True
-        return _nearly_full(self.root) and not tenants.others_may_be_in(folder / "tenants")
+        if not _nearly_full(self.root):
+            return False
+        if (folder / "readers").exists():
+            return hold_until_exit(folder / "readers")
+        return not tenants.others_may_be_in(folder / "tenants")
 
 
 def _candidates(cache_dir: str) -> list[Path]:

@@ -15,13 +15,13 @@ _held = ExitStack()
 
 
 @contextmanager
-def locked(file: Path, seconds: float = 1800) -> Iterator[None]:
+def locked(file: Path, seconds: float = 1800, *, shared: bool = False) -> Iterator[None]:
     file.parent.mkdir(parents=True, exist_ok=True)
     end = time.monotonic() + seconds
-    with file.open("ab") as stream:
+    with file.open("a+b") as stream:
         while True:
             try:
-                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(stream, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
                 if time.monotonic() >= end:
@@ -35,10 +35,10 @@ def locked(file: Path, seconds: float = 1800) -> Iterator[None]:
         yield
 
 
-def hold_until_exit(file: Path) -> bool:
+def hold_until_exit(file: Path, *, shared: bool = False) -> bool:
     """False if someone else holds it."""
     try:
-        _held.enter_context(locked(file, 0))
+        _held.enter_context(locked(file, 0, shared=shared))
     except Failure:
         return False
     return True

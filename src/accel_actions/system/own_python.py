@@ -13,10 +13,11 @@ runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
 """
 
 
-def module_command(module: str, *arguments: str, extra_path: str = "") -> list[str]:
+def module_command(module: str, *arguments: str, extra_path: str = "", once: bool = False) -> list[str]:
+    """What runs only `once` is faster with the standard library's own bytecode than with ours from the cache."""
     package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     path = [entry for entry in (extra_path, *sys.path, package_parent) if entry]
-    bytecode = ["-X", f"pycache_prefix={sys.pycache_prefix}"] if sys.pycache_prefix else []
-    if sys.dont_write_bytecode:
+    bytecode = ["-X", f"pycache_prefix={sys.pycache_prefix}"] if sys.pycache_prefix and not once else []
+    if sys.dont_write_bytecode or once:
         bytecode.append("-B")
     return [sys.executable, "-I", "-S", *bytecode, "-c", _BOOTSTRAP, ":".join(path), module, *arguments]
