@@ -8,6 +8,7 @@ signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback while we start; the
 
 # ruff: noqa: E402
 import os
+import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from accel_actions.errors import Failure
 from accel_actions.system.cache import Cache
 from accel_actions.system.locking import built_once
 
+_ROOM_FOR_BYTECODE = 256 * 2**20
 _RUN_PIP = """\
 import importlib.util, pathlib, runpy, sys
 if not importlib.util.find_spec("pip"):
@@ -42,8 +44,10 @@ def open_cache() -> Cache:
 def keep_bytecode_in_cache() -> None:
     """Root's bytecode in the action's folder would stop the runner from starting its next job."""
     with suppress(Failure, OSError):
-        sys.pycache_prefix = str(open_cache().shared_partition("bytecode", str(ROOT)) / "files")
-        sys.dont_write_bytecode = False
+        partition = open_cache().shared_partition("bytecode", str(ROOT))
+        # On a full disk, Python keeps bytecode that was cut short, and could then not even start a cleanup.
+        sys.dont_write_bytecode = shutil.disk_usage(partition).free < _ROOM_FOR_BYTECODE
+        sys.pycache_prefix = str(partition / "files")
 
 
 def find_libraries() -> Path:

@@ -138,3 +138,12 @@ def test_json_is_one_object_on_failure_too(job):
 def test_help(job, command):
     assert command in job.cli("--help").ok().stdout
     assert "--json" in job.cli(command, "--help").ok().stdout
+
+
+@pytest.mark.parametrize("room", ["60k", "200k"])
+def test_a_nearly_full_cache_disk_does_not_stop_the_next_run(job, scratch, room):
+    need_namespaces()
+    (scratch / "small").mkdir()
+    twice = f'mount -t tmpfs -o size={room} none "$RUNNER_TOOL_CACHE" && "$@" && "$@"'
+    job.prefix = ["unshare", "--mount", "sh", "-c", twice, "sh"]
+    job.uses("verify-device", CPU, {"RUNNER_TOOL_CACHE": scratch / "small"}).ok()

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import signal
 import subprocess
@@ -63,6 +64,7 @@ def test_a_second_call_adds_to_the_same_environment(start):
 DAMAGE = {
     "install": "pip install gamma",
     "uninstall": "pip uninstall -y alpha",
+    "cut bytecode short": 'truncate -s 16 "$SITE"/alpha/*/*.pyc; truncate -s 4096 "$SITE"/alpha/*/*.pyc',
     "remove pip": "pip uninstall -y pip",
     "edit and keep the time": (
         'f="$SITE/alpha/__init__.py"; cp -p "$f" old; echo "VERSION = \'6.6\'" > "$f"; touch -r old "$f";'
@@ -316,3 +318,22 @@ def test_terminals_and_containers_outside_github_never_share_an_environment(star
             user.kill()
             user.communicate()
     assert len(environments - {b""}) == 4
+
+
+def test_hashes_are_checked_even_where_the_package_is_already_there(start, wheels):
+    right = hashlib.sha256(wheel(wheels, "alpha").read_bytes()).hexdigest()
+
+    def next_job(line):
+        job = start()
+        write(job.workspace / "needs.txt", line)
+        return setup(job, requirements="needs.txt")
+
+    next_job(f"alpha==1.0 --hash=sha256:{right}").ok()
+    assert "Installing" not in next_job(f"alpha==1.0 \\\n --hash=sha256:{right}").ok().log
+    next_job(f"alpha==1.0 --hash=sha256:{'0' * 64}").failed("install-failed")
+    next_job(f"alpha --hash=sha256:{'0' * 64}").failed("install-failed")
+
+
+def test_a_runner_that_registers_anew_for_each_job_keeps_its_environment(start):
+    steps = [setup(start(), "alpha", {"RUNNER_NAME": name}).ok() for name in ("first", "second")]
+    assert steps[0].outputs["python-path"] == steps[1].outputs["python-path"]

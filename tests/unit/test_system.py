@@ -115,7 +115,7 @@ def test_a_purge_leaves_exactly_the_untouched_files_and_their_bytecode(tmp_path,
     recorded, touched = snapshot.scan(tmp_path), some_sources()
     time.sleep(0.02)  # longer than a tick of the filesystem's clock
     for path in [*touched, *map(bytecode, original | touched)]:
-        write(tmp_path / path)
+        write(tmp_path / path, "written")
     present = snapshot.scan(tmp_path)
     left = snapshot.purge(tmp_path, recorded, present, snapshot.changed(recorded, present))
     assert left == snapshot.scan(tmp_path)

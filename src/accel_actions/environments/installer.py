@@ -23,7 +23,10 @@ from accel_actions.system.interpreter import Interpreter, normalised
 
 # For `python -c`. Not `-m pip`, which would let a file in the workspace replace a standard module.
 RUN_PIP = "import sys; sys.path = [*filter(None, sys.path)]; from pip._internal.cli.main import main; sys.exit(main())"
-_BUILD_VARIABLES = re.compile(r"CC|CXX|(C|CXX|CPP|LD)FLAGS|CMAKE_ARGS|CUDAARCHS|\w+_ARCH(_LIST)?")
+_BUILD_VARIABLES = re.compile(
+    r"CC|CXX|(C|CXX|CPP|LD)FLAGS|CMAKE_ARGS|CUDAARCHS|\w+_ARCH(_LIST)?|\w+_TARGET_DEVICE|"
+    r"(\w+_)?(USE|WITH|FORCE|BUILD|NO)_(CUDA|CUDNN|NCCL|ROCM|HIP|XPU|GPU|CPU)\w*"
+)
 _BUILT_AGAINST = ("torch", "jaxlib", "tensorflow", "paddlepaddle", "numpy")
 
 

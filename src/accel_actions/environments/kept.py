@@ -53,18 +53,20 @@ class KeptEnvironment:
             self._rebuild()
         self._provide_pip()
 
-    def install(self, installer: Installer, python: Interpreter, arguments: Sequence[str]) -> None:
+    def install(self, installer: Installer, python: Interpreter, arguments: Sequence[str]) -> bool:
+        """False if it already held exactly that."""
         plan = installer.plan(python, arguments, _local(self._record.plan))
         local = _local(plan or {})
         if plan and plan == self._record.plan and not local:
             self._compile_if_jobs_cannot(installer, python)
-            return
+            return False
         if not (self._is_new or (plan is not None and self._remove_outdated(plan, local))):
             self._rebuild()
         self._provide_pip()
         as_planned = installer.install(python, arguments, rebuild=local, planned=plan is not None)
         self._record.plan, self._record.compiled = plan if plan and as_planned else {}, False
         self._record_additions()
+        return True
 
     def _remove_outdated(self, plan: dict[str, str], local: set[str]) -> bool:
         record = self._record

@@ -75,7 +75,10 @@ def file_lines(file: str, job: Job, seen: set[str] | None = None) -> Iterator[Ar
     for line in _logical_lines(file, job):
         if not line.startswith("-"):
             requirement = re.split(r"\s+--", line)[0]
-            yield Arguments([requirement] if line else [], only_pip=re.findall(r"\s(--(?!hash)[\w-]+)", line))
+            # To pip, one hash makes them all required.
+            hashes = re.findall(r"\s--hash[=\s]+\w+:(\w+)", line)
+            options = {"hash": hashes, "require-hashes": []} if hashes else {}
+            yield Arguments([requirement] if line else [], options, re.findall(r"\s(--(?!hash)[\w-]+)", line))
             continue
         try:
             parsed = parse_arguments(shlex.split(line))

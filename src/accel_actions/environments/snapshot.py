@@ -43,11 +43,8 @@ def changed(recorded: Files, present: Files) -> set[str]:
 def purge(root: Path, recorded: Files, present: Files, unwanted: Collection[str]) -> Files:
     """Removes `unwanted` and all that was not recorded, but for the bytecode of sources that stay. Gives the rest."""
     kept = {path for path, stamp in recorded.items() if stamp > 0}.difference(unwanted)
-    doomed = [
-        path
-        for path, stamp in present.items()
-        if stamp >= 0 and (_source_of(path) if stamp == _BYTECODE else path) not in kept
-    ]
+    kept.update([path for path, stamp in present.items() if stamp == _BYTECODE and _is_sound(root, path, kept)])
+    doomed = [path for path, stamp in present.items() if stamp >= 0 and path not in kept]
     for path in doomed:
         os.unlink(root / path)
     # An empty folder can still be imported, as a namespace package.
@@ -62,6 +59,7 @@ def purge(root: Path, recorded: Files, present: Files, unwanted: Collection[str]
     return {path: stamp for path, stamp in present.items() if path not in gone}
 
 
-def _source_of(bytecode: str) -> str:
+def _is_sound(root: Path, bytecode: str, kept: Collection[str]) -> bool:
+    """On a full disk, Python keeps bytecode that was cut short at a block's end, and then cannot import it."""
     folder, _, name = bytecode.rpartition("__pycache__/")
-    return f"{folder}{name.partition('.')[0]}.py"
+    return f"{folder}{name.partition('.')[0]}.py" in kept and os.lstat(f"{root}/{bytecode}").st_size % 1024 != 0

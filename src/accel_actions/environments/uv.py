@@ -39,7 +39,7 @@ class Uv:
             options = ["--format=pylock.toml", "--no-header", *self.translation.resolving_flags]
             options += [f"--refresh-package={name}" for name in local]
             finished = run_tool([*self._command("compile"), *options, "--", *files], self._variables, "Resolving")
-        return None if finished.returncode else _sources(finished.stdout)
+        return None if finished.returncode else _sources(finished.stdout, self.translation.options.get("hash"))
 
     def would_install(self) -> set[str] | None:
         finished = run_tool(self._install_command("--dry-run"), self._variables, "Resolving")
@@ -74,10 +74,15 @@ class Uv:
         return [str(self.program), "pip", verb, *options]
 
 
-def _sources(lock: str) -> dict[str, str]:
-    """A package's whole entry, with its files' addresses and hashes, is its identity."""
-    sources = {}
+def _sources(lock: str, pinned_hashes: Collection[str] | None) -> dict[str, str]:
+    """A package's whole entry, with its files' addresses and hashes, is its identity.
+
+    So is which of them the job pins, since only installing checks that.
+    """
+    sources, pinned = {}, set(pinned_hashes or ())
     for entry in lock.split("[[packages]]\n")[1:]:
         name = entry.split('"')[1]
-        sources[name] = LOCAL_FOLDER if re.search("^directory = ", entry, re.MULTILINE) else digest(entry.strip())
+        pins = [found in pinned for found in re.findall("[0-9a-f]{64,}", entry)]
+        identity = digest(entry.strip(), pinned and (pins if any(pins) else sorted(pinned)))
+        sources[name] = LOCAL_FOLDER if re.search("^directory = ", entry, re.MULTILINE) else identity
     return sources

@@ -111,9 +111,9 @@ def _add_file_options(translation: Translation, line: Arguments) -> None:
     options = translation.options
     if "index-url" in line.options:
         options["index-url"], options["extra-index-url"] = line.options["index-url"], []
-    for name in ("extra-index-url", "trusted-host", "pre", "require-hashes"):
+    for name in ("extra-index-url", "trusted-host", "pre", "require-hashes", "hash"):
         if name in line.options:
-            options[name] = [*options.get(name, ()), *line.options[name]]
+            options.setdefault(name, []).extend(line.options[name])
 
 
 def _set_variables(translation: Translation, job: Job) -> None:

@@ -38,11 +38,13 @@ class Environment:
     python: Interpreter
     kept: KeptEnvironment | None = None
 
-    def install(self, installer: Installer, arguments: Sequence[str]) -> None:
-        if self.kept:
-            self.kept.install(installer, self.python, arguments)
-        else:
+    def install(self, installer: Installer, arguments: Sequence[str]) -> Interpreter:
+        """Gives the Python as it is afterwards."""
+        if not self.kept:
             installer.install(self.python, arguments)
+        elif not self.kept.install(installer, self.python, arguments):
+            return self.python
+        return inspect(self.python.executable, installer.job)
 
 
 class Environments:

@@ -10,7 +10,7 @@ from accel_actions.reporting import Reporter
 from accel_actions.setup.environment import Environment, Environments, Wanted
 from accel_actions.setup.packages import warn_of_hidden_frameworks
 from accel_actions.system.cache import Cache
-from accel_actions.system.interpreter import Interpreter, inspect
+from accel_actions.system.interpreter import Interpreter
 
 
 def install_fetched(
@@ -19,5 +19,5 @@ def install_fetched(
     environments = Environments(job, python, Cache(cache_dir), reporter)
     wanted = Wanted(python_version=python.version, key=sorted(file.name.split("-")[0] for file in files))
     environment = Environment(python) if python_was_named else environments.enter(wanted)
-    environment.install(environments.installer(job), [str(file) for file in files])
-    warn_of_hidden_frameworks(python, inspect(environment.python.executable, job), reporter)
+    filled = environment.install(environments.installer(job), [str(file) for file in files])
+    warn_of_hidden_frameworks(python, filled, reporter)

@@ -19,7 +19,7 @@ from accel_actions.setup.options import SetupOptions
 from accel_actions.setup.packages import package_arguments, warn_of_hidden_frameworks, with_wheels_chosen
 from accel_actions.setup.vendor import choose_vendor
 from accel_actions.system.cache import Cache
-from accel_actions.system.interpreter import Interpreter, inspect, job_python
+from accel_actions.system.interpreter import Interpreter, job_python
 from accel_actions.system.process import Deadline
 
 Fetch = Callable[[Job, Interpreter], Sequence[Path]]
@@ -137,8 +137,7 @@ class _Phases:
             # On a copy, since what the vendor sets for good depends on what gets installed.
             building = Job(job.variables)
             self._activate(building, sdk, python)
-            environment.install(environments.installer(building), arguments)
-            python = inspect(python.executable, job)
+            python = environment.install(environments.installer(building), arguments)
         warn_of_hidden_frameworks(original, python, self._reporter)
         with self._reporter.group(f"Installed in {python.prefix}"):
             self._reporter.info(

@@ -85,6 +85,10 @@ class Child:
             watchdog, env={}, cwd="/", stdin=pipe, stdout=null, stderr=null, start_new_session=True
         )
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def __enter__(self) -> Child:
         return self
 

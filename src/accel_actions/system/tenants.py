@@ -22,17 +22,21 @@ def current() -> str:
     temporary = os.environ.get("RUNNER_TEMP", "")
     if not (runner.on_github() and temporary):
         return f"process-{_pid_space()}-{os.getppid()}-{os.getsid(0)}"
-    # Names can repeat, and in containers paths do, but the work folder's inode tells two runners apart.
-    identity: list[object] = [os.environ.get("RUNNER_NAME"), temporary]
+    # A runner is its work folder. Names can repeat, or change with every job, and in containers paths repeat too.
+    identity: list[object] = [_boot() or os.environ.get("RUNNER_NAME"), temporary]
     with suppress(OSError):
         identity.append(os.stat(os.path.dirname(temporary))[1:3])
     return "runner-" + hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
 
 
+def _boot() -> str:
+    """The same in every container of one machine."""
+    return host.read(Path("/proc/sys/kernel/random/boot_id"))
+
+
 def _pid_space() -> str:
     """Another container's or machine's pids mean nothing here."""
-    boot = host.read(Path("/proc/sys/kernel/random/boot_id"))
-    return re.sub(r"\W", "", boot + os.path.basename(os.path.realpath("/proc/self/ns/pid")))
+    return re.sub(r"\W", "", _boot() + os.path.basename(os.path.realpath("/proc/self/ns/pid")))
 
 
 def sign_in(register: Path) -> None:

@@ -18,7 +18,7 @@ class ProbeProcess(Child):
 
     def __init__(self, command: Sequence[str], variables: Mapping[str, str], *, what: str) -> None:
         super().__init__(command, variables, what=what)
-        file = f"/dev/shm/__KMP_REGISTERED_LIB_{self._process.pid}_{os.getuid()}"
+        file = f"/dev/shm/__KMP_REGISTERED_LIB_{self.pid}_{os.getuid()}"
         self._leftovers = [] if os.path.lexists(file) else [file]
 
     def __exit__(self, *error: object) -> None:
