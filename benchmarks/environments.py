@@ -1,4 +1,4 @@
-"""From nothing to the first import: setup-accelerator against uv, pip and conda. It downloads about 1 GB."""
+"""From nothing to the first import: setup-accelerator against uv, pip and conda. It downloads about 15 GB."""
 
 import os
 import shlex
@@ -8,10 +8,11 @@ import sys
 from benchmarks.harness import bench, race
 from tests.support.parts import ROOT, part
 
-PACKAGES = "jax pandas scipy pytest"
-IMPORT = "-c 'import jax, pandas, scipy.stats, pytest'"
+SETS = {
+    "jax pandas scipy pytest": "-c 'import jax, pandas, scipy.stats, pytest'",
+    "torch transformers pytest": "-c 'import torch, pytest; from transformers import BertModel'",
+}
 UV = (ROOT / "src/accel_actions/locks/uv.txt").read_text().split()[0]
-# The index's torch is a CUDA build of 5 GB, so the set with torch comes from conda-forge.
 CONDA_SETS = {"numpy pytest": "-c 'import numpy, pytest'", "pytorch-cpu pytest": "-c 'import torch, pytest'"}
 
 
@@ -20,15 +21,15 @@ def ours(job, inputs, first_import):
     job.run(f"python {first_import}").ok()
 
 
-def with_uv(job):
+def with_uv(job, packages):
     """uv's cache is in the runner's home. Like us, a runner that lacks uv has to fetch it."""
     fetch = f"[ -d ~/uv ] || python -m pip install --quiet --no-compile --no-cache-dir --target ~/uv {UV}"
-    install = f"~/uv/bin/uv venv -p {shlex.quote(sys.executable)} env; ~/uv/bin/uv pip install -p env {PACKAGES}"
-    job.run(f"{fetch}; {install}; env/bin/python {IMPORT}").ok()
+    install = f"~/uv/bin/uv venv -p {shlex.quote(sys.executable)} env; ~/uv/bin/uv pip install -p env {packages}"
+    job.run(f"{fetch}; {install}; env/bin/python {SETS[packages]}").ok()
 
 
-def with_pip(job):
-    job.run(f"python -m venv env; env/bin/pip install {PACKAGES}; env/bin/python {IMPORT}").ok()
+def with_pip(job, packages):
+    job.run(f"python -m venv env; env/bin/pip install {packages}; env/bin/python {SETS[packages]}").ok()
 
 
 def with_conda(job, packages, first_import):
@@ -42,11 +43,11 @@ def remove(*folders):
     os.sync()  # so that nobody is timed while the disk catches up with the contender before
 
 
-def venvs(place):
+def venvs(place, packages, runs):
     peer = place.job("peer")
     contenders = {
-        "setup-accelerator": lambda: ours(place.job(), {"packages": PACKAGES}, IMPORT),
-        "uv venv, uv pip install": lambda: with_uv(peer),
+        "setup-accelerator": lambda: ours(place.job(), {"packages": packages}, SETS[packages]),
+        "uv venv, uv pip install": lambda: with_uv(peer, packages),
     }
 
     def make_cold(name):
@@ -56,12 +57,12 @@ def venvs(place):
     def drop_environment(_name):
         remove(peer.workspace / "env")
 
-    race(f"{PACKAGES}, cold cache", contenders, runs=3, warm_up=0, before=make_cold)
-    race(f"{PACKAGES}, warm cache", contenders, runs=3, warm_up=0, before=drop_environment)
-    peer.run(f"python -m pip download --quiet --dest ~/unused {PACKAGES}").ok()  # fills pip's cache
+    race(f"{packages}, cold cache", contenders, runs=runs, warm_up=0, before=make_cold)
+    race(f"{packages}, warm cache", contenders, runs=5, before=drop_environment)
+    peer.run(f"python -m pip download --quiet --dest ~/unused {packages}").ok()  # fills pip's cache
     del contenders["uv venv, uv pip install"]
-    contenders["venv, pip install"] = lambda: with_pip(peer)
-    race(f"{PACKAGES}, warm cache, against pip", contenders, runs=1, warm_up=0, before=drop_environment)
+    contenders["venv, pip install"] = lambda: with_pip(peer, packages)
+    race(f"{packages}, warm cache, against pip", contenders, runs=1, warm_up=0, before=drop_environment)
 
 
 def conda_environments(place, packages, first_import):
@@ -85,7 +86,9 @@ def conda_environments(place, packages, first_import):
 
 
 def main():
+    for packages, runs in zip(SETS, (3, 1)):
+        with bench() as place:
+            venvs(place, packages, runs)
     with bench() as place:
-        venvs(place)
         for packages, first_import in CONDA_SETS.items():
             conda_environments(place, packages, first_import)

@@ -44,6 +44,16 @@ class Installer:
     cache: Cache
     reporter: Reporter
     original_prefix: str = ""  # of the Python that the job had before: its pip.conf still counts
+    _private_cache: Path | None = None
+
+    def use_private_cache_if_cold(self, folder: Path) -> None:
+        """Many runners see one job only. So the very first install keeps its downloads to itself and links to them.
+
+        That spares a copy of gigabytes, and costs a lasting runner one more download.
+        """
+        with suppress(FileExistsError):
+            (self.cache.download_partition("uv-cache", *build_key(self.job)) / "used").touch(exist_ok=False)
+            self._private_cache = folder
 
     def plan(self, python: Interpreter, arguments: Sequence[str], local: Collection[str]) -> dict[str, str] | None:
         """Where each package would come from in an empty environment, or None if uv cannot tell."""
@@ -91,6 +101,8 @@ class Installer:
     def _uv(self, python: Interpreter, translation: Translation) -> Uv | None:
         if not self._uv_program:
             return None
+        if self._private_cache:
+            return Uv(self._uv_program, self._private_cache, python, translation, cache_is_private=True)
         key = build_key(self.job)
         if "no-build-isolation" in translation.options:
             key += [python.distributions.get(name) for name in _BUILT_AGAINST]

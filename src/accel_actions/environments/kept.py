@@ -44,6 +44,7 @@ class KeptEnvironment:
         """
         self.prefix = partition / "env"
         self._file = partition / "record.json"
+        self._first_downloads = partition / "downloads"
         self._origin = origin
         self._create = create
         self._add_pip = add_pip
@@ -51,10 +52,15 @@ class KeptEnvironment:
         self._is_new = False
         if not self._restore():
             self._rebuild()
+        if self._first_downloads.exists():
+            shutil.rmtree(self._first_downloads, ignore_errors=True)
+            self._record_additions()  # losing a hard link changes a file's stamp
         self._provide_pip()
 
     def install(self, installer: Installer, python: Interpreter, arguments: Sequence[str]) -> bool:
         """False if it already held exactly that."""
+        if self._is_new:
+            installer.use_private_cache_if_cold(self._first_downloads)
         plan = installer.plan(python, arguments, _local(self._record.plan))
         local = _local(plan or {})
         if plan and plan == self._record.plan and not local:

@@ -23,6 +23,7 @@ class Uv:
     cache: Path
     python: Interpreter
     translation: Translation
+    cache_is_private: bool = False
 
     def forget_indexes(self) -> None:
         """uv trusts a cached listing for minutes, and pip never does. --refresh would also redo every source build."""
@@ -60,7 +61,8 @@ class Uv:
         return [
             *self._command("install"),
             *options,
-            "--link-mode=copy",  # with hard links, a job that edits an installed file edits the cache
+            # With hard links, a job that edits an installed file edits the cache.
+            f"--link-mode={'hardlink' if self.cache_is_private else 'copy'}",
             *self.translation.installing_flags,
             *(f"--requirements={file}" for file in given.options.get("requirement", ())),
             *(f"--editable={path}" for path in editables),
