@@ -49,10 +49,14 @@ class Job:
     def recall(self, note: Note) -> str:
         return self.get(f"ACCEL_ACTIONS_{note}")
 
+    def dropped_from_path(self) -> list[str]:
+        """What a script took off PATH. Exports cannot: a runner only ever adds to it."""
+        return [folder for folder in Job(self._initial).entries("PATH") if folder not in self.entries("PATH")]
+
     def exports(self) -> Exports:
         changed = {name: value for name, value in self.variables.items() if self._initial.get(name) != value}
         changed.pop("PATH", None)
-        before = _unique(self._initial.get("PATH", "").split(os.pathsep))
+        before = Job(self._initial).entries("PATH")
         return Exports(changed, _moved_to_front(before, self.entries("PATH")))
 
 

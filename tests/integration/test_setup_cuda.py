@@ -7,6 +7,7 @@ from tests.support import fake_cuda
 from tests.support.machine import script, write
 from tests.support.parts import part
 from tests.support.runner import workflow_commands
+from tests.support.setting_up import new_venv
 
 
 @pytest.fixture
@@ -127,3 +128,12 @@ def test_a_value_that_would_stop_every_later_step_is_refused(job, scratch):
     write(scratch / "env/etc/conda/activate.d/big.sh", hook)
     step = job.uses("setup-accelerator", {"accelerator": "cpu", "environment": scratch / "env"})
     assert "B cannot be passed" in step.failed("bad-export").error
+
+
+def test_a_folder_that_activation_takes_off_path_is_warned_of(job, scratch):
+    new_venv(scratch / "env")
+    write(scratch / "env/conda-meta/history")
+    write(scratch / "env/etc/conda/activate.d/drop.sh", "export PATH=${PATH%:/unwanted}")
+    inputs = {"accelerator": "cpu", "environment": scratch / "env"}
+    step = job.uses("setup-accelerator", inputs, {"PATH": f"{job.env['PATH']}:/unwanted"}).ok()
+    assert "took /unwanted off PATH" in dict(workflow_commands(step.log))["warning"]

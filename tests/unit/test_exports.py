@@ -11,6 +11,7 @@ from accel_actions.results import Exports, Result, Table
 from accel_actions.system.activation import source
 from tests.support.machine import write
 from tests.support.parts import program
+from tests.support.processes import wait_until
 from tests.support.runner import parse_records, workflow_commands
 
 PIECES = [
@@ -98,3 +99,8 @@ def test_only_what_a_script_changed_is_taken_over(tmp_path):
     assert (sourced.finished.returncode, sourced.finished.tail(), sourced.completed) == (3, "args: 0", True)
     assert job.exports() == Exports({"A": "x\ny", "CPATH": "/new"}, [])
     assert not source([write(tmp_path / "leaves", "exit 0")], job.variables).completed
+
+
+def test_silent_work_shows_progress(capsys):
+    with GitHubReporter().working("Building", seconds_between_lines=0.01):
+        wait_until(lambda: "s so far" in capsys.readouterr().err)

@@ -62,7 +62,8 @@ class Installer:
             return None
         self.reporter.info("Resolving packages.")
         uv.forget_indexes()
-        return uv.plan(local)
+        with self.reporter.working("Resolving"):
+            return uv.plan(local)
 
     def install(
         self, python: Interpreter, arguments: Sequence[str], rebuild: Collection[str] = (), *, planned: bool = False

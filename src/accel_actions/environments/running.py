@@ -26,7 +26,7 @@ def run_tool(
 
 
 def run_installer(command: Sequence[Argument], variables: Mapping[str, str], tool: str, reporter: Reporter) -> None:
-    with reporter.group(f"Installing packages with {tool}"):
+    with reporter.group(f"Installing packages with {tool}"), reporter.working("Installing"):
         finished = run_tool(command, variables, f"Installing with {tool}", reporter)
     if finished.returncode:
         remedy = "correct packages, requirements or install-args as the message above suggests."

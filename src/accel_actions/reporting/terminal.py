@@ -51,6 +51,21 @@ class Reporter:
                 self.info(text)
 
     @contextmanager
+    def working(self, what: str, seconds_between_lines: float = 60) -> Iterator[None]:
+        """Shows that silent work, such as a long build, is still going on."""
+        done, started = threading.Event(), time.monotonic()
+
+        def show() -> None:
+            while not done.wait(seconds_between_lines):
+                self.info(f"{what}: {time.monotonic() - started:.0f} s so far")
+
+        threading.Thread(target=show, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    @contextmanager
     def group(self, title: str) -> Iterator[None]:
         self.info(title)
         yield

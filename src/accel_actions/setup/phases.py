@@ -67,6 +67,10 @@ class _Phases:
         self._remember(sdk)
         self._vendor.finish_setup(job, self._activate(job, sdk, python))
         user_variables.apply(self._variables, job)
+        if dropped := job.dropped_from_path():
+            self._reporter.warning(
+                f"Activation took {', '.join(dropped)} off PATH, but later steps will still see that."
+            )
         return self._result(sdk, python)
 
     def _python_so_far(self) -> Interpreter | None:
