@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 LOCK_NAME = "3.10" if sys.version_info[:2] >= (3, 10) else "3.8"
 sys.path.insert(0, str(ROOT / "src"))
 
-from accel_actions.errors import Failure
+from accel_actions.errors import Failure, as_failure
 from accel_actions.system.cache import Cache
 from accel_actions.system.locking import built_once
 
@@ -71,9 +71,9 @@ def main() -> int:
     try:
         sys.path.insert(1, str(find_libraries()))
     except (Failure, OSError) as error:
-        from accel_actions.reporting.terminal import Reporter
+        from accel_actions.reporting.early import report_early_failure
 
-        Reporter().error(str(error).replace("::", ": :").replace("##[", "## ["))
+        report_early_failure(as_failure(error), as_json="--json" in sys.argv)
         return 1
     restore_job_variables()
     from accel_actions import cli

@@ -2,6 +2,15 @@
 # Finds a Python and becomes it, so that a cancelled job's signals reach us. It uses shell built-ins only.
 case $0 in */*) here=${0%/*} ;; *) here=. ;; esac
 
+fail() {
+  [ "${GITHUB_ACTIONS:-}" = true ] && prefix=::error:: || prefix='Error: '
+  echo "$prefix$1" >&2
+  exit 1
+}
+
+# There launch.py could not even import what it needs.
+[ "${OS:-}" != Windows_NT ] || fail 'Windows is not supported (unsupported-platform): use a Linux runner.'
+
 # Without bundled libraries, as on the main branch, the Python also needs a pip to install them.
 check='import sys, _ctypes, _ssl, zlib; assert sys.version_info >= (3, 8)'
 needs='Python 3.8 or newer'
@@ -33,6 +42,4 @@ if [ -n "$ACCEL_ACTIONS_JOB_LD_LIBRARY_PATH" ]; then
   launch_first_usable "$@"
 fi
 
-[ "${GITHUB_ACTIONS:-}" = true ] && prefix=::error:: || prefix='Error: '
-echo "${prefix}accel-actions needs $needs: install it on the runner or in the job's image." >&2
-exit 1
+fail "accel-actions needs $needs: install it on the runner or in the job's image."

@@ -1,17 +1,17 @@
-"""Options in, one command, report out. Errors are caught here, once."""
+"""Parses the options, runs a command, and reports its result or its failure."""
 
 from __future__ import annotations
 
 import argparse
-import errno
 import io
 import os
 import signal
 import sys
-from typing import Mapping, NoReturn, Sequence
+from contextlib import contextmanager
+from typing import Iterator, Mapping, NoReturn, Sequence
 
 from accel_actions import __version__, commands
-from accel_actions.errors import Cancelled, Failure
+from accel_actions.errors import Cancelled, Failure, as_failure
 from accel_actions.options import BOOLEAN, Input, input_variable, inputs_of, parse_options
 from accel_actions.reporting import Reporter, choose_reporter, print_exports, print_json
 from accel_actions.results import Result
@@ -27,14 +27,16 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    _prepare_process()
+    _prepare_streams()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     reporter = choose_reporter()
     failure = None
     try:
-        result = _run(arguments, reporter)
-        reporter.publish(result)
+        with _cancellable():
+            result = _run(arguments, reporter)
+            reporter.publish(result)
     except (Failure, OSError, Cancelled) as error:
-        failure = _as_failure(error)
+        failure = as_failure(error)
         result = Result({**failure.result.outputs, "cause": failure.cause}, failure.result.tables)
         reporter.publish_failure(failure, result)
     if "--json" in arguments:
@@ -44,13 +46,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return failure.exit_status if failure else 0
 
 
-def _prepare_process() -> None:
+@contextmanager
+def _cancellable() -> Iterator[None]:
+    """Outside the block nothing would catch Cancelled and there is nothing to undo, so a signal just ends us."""
+
     def cancel(number: int, _frame: object) -> NoReturn:
         raise Cancelled(number)
 
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), cancel)
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    try:
+        for number in numbers:
+            signal.signal(number, cancel)
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _prepare_streams() -> None:
     for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors=errors)
@@ -142,15 +155,3 @@ def _attach_values(arguments: list[str], inputs: Mapping[str, Input]) -> list[st
         else:
             attached.append(argument)
     return attached
-
-
-def _as_failure(error: Failure | OSError | Cancelled) -> Failure:
-    if isinstance(error, Failure):
-        return error
-    if isinstance(error, Cancelled):
-        failure = Failure("cancelled", f"Stopped by {signal.Signals(error.signal_number).name}")
-        failure.exit_status = 128 + error.signal_number
-        return failure
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return Failure("disk-full", "The disk is full", [str(error)], fix_in="runner", remedy="free some space.")
-    return Failure("system-error", "The operating system refused a request", [str(error)])

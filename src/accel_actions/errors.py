@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import signal
 from typing import Literal, Sequence
 
 from accel_actions.results import Result
@@ -51,3 +53,15 @@ class Cancelled(BaseException):
 
     def __init__(self, signal_number: int) -> None:
         self.signal_number = signal_number
+
+
+def as_failure(error: Failure | OSError | Cancelled) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, Cancelled):
+        failure = Failure("cancelled", f"Stopped by {signal.Signals(error.signal_number).name}")
+        failure.exit_status = 128 + error.signal_number
+        return failure
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Failure("disk-full", "The disk is full", [str(error)], fix_in="runner", remedy="free some space.")
+    return Failure("system-error", "The operating system refused a request", [str(error)])

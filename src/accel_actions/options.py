@@ -1,4 +1,4 @@
-"""Typed options: the one source of the flags, the manifests and the docs' input tables."""
+"""Typed options, from which flags, manifests and input tables are all made."""
 
 from __future__ import annotations
 
@@ -86,15 +86,6 @@ def split_names(text: str) -> tuple[str, ...]:
 def choice(*names: str, aliases: Mapping[str, str] | None = None) -> Kind:
     known = {**{name: name for name in names}, **(aliases or {})}
     return Kind(f"one of {', '.join(names)}", lambda text: known[text.lower()], empty="")
-
-
-def matching(pattern: str, accepts: str) -> Kind:
-    def parse(text: str) -> str:
-        if not re.fullmatch(pattern, text, re.IGNORECASE | re.ASCII):
-            raise ValueError(text)
-        return text
-
-    return Kind(accepts, parse, empty="")
 
 
 def _count(text: str) -> int:

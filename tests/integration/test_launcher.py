@@ -1,12 +1,15 @@
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 from accel_actions import __version__
+from tests.support import vendors
 from tests.support.act import debian_image
 from tests.support.action_copy import copy_main
+from tests.support.cleanup import in_mount_namespace
 from tests.support.machine import script, write
 from tests.support.packages import wheel
 from tests.support.parts import ROOT, need_namespaces, need_root, part, program
@@ -41,10 +44,19 @@ def test_main_installs_its_libraries_once_with_only_python3_on_path(job, scratch
     assert files_in(job.action) == before
 
 
-def test_an_interrupt_while_starting_leaves_no_traceback(job, scratch):
-    job.action = copy_main(scratch / "main")
-    write(job.action / "src/accel_actions/__init__.py", "import os; os.kill(os.getpid(), 2)")
-    step = job.uses("setup-accelerator", CPU)
+@pytest.mark.parametrize(
+    ("module", "code"),
+    [
+        ("__init__.py", "os.kill(os.getpid(), 2)"),
+        ("reporting/github.py", "os.kill(os.getpid(), 2)"),
+        ("reporting/github.py", "GitHubReporter.publish_failure = lambda *_: os.kill(os.getpid(), 2)"),
+    ],
+)
+def test_an_interrupt_while_starting_or_reporting_leaves_no_traceback(job, scratch, action, module, code):
+    job.action = shutil.copytree(action, scratch / "copy")
+    with (job.action / "src/accel_actions" / module).open("a") as source:
+        source.write(f"import os\n{code}\n")
+    step = job.uses("setup-accelerator", {"accelerator": "unknown"})
     assert (step.status, step.log) == (-2, "")
 
 
@@ -56,11 +68,36 @@ def test_with_no_python_there_is_one_instruction(job, scratch):
     assert "needs Python 3.8 or newer" in step.error
 
 
+def test_windows_is_refused_by_the_launcher_and_by_the_installed_command(job):
+    step = job.uses(".", CPU, {"OS": "Windows_NT"})
+    assert (step.status, "(unsupported-platform)" in step.error) == (1, True)
+    code = (
+        "import sys; sys.modules.update(fcntl=None, pwd=None, grp=None); from accel_actions import cli;"
+        "sys.platform = 'win32'; sys.exit(cli.main())"
+    )
+    env = {"PYTHONPATH": ROOT / "src", "GITHUB_ACTIONS": None}
+    job.start([sys.executable, "-c", code, "prepare", "--json"], env).finish().failed("unsupported-platform")
+
+
 def test_with_no_index_main_says_what_it_needs(job, scratch):
     job.action = copy_main(scratch / "main")
-    step = job.uses("verify-device", CPU, {"PIP_NO_INDEX": "1", "RUNNER_TOOL_CACHE": scratch / "cache"})
-    assert (step.status, "Traceback" in step.log) == (1, False)
-    assert "tool-install-failed" in step.log
+    job.env.update(PIP_NO_INDEX="1", RUNNER_TOOL_CACHE=scratch / "cache")
+    assert "let pip reach" in job.uses("verify-device", CPU).failed("tool-install-failed").log
+    assert "let pip reach" in job.cli("verify-device", "--json").failed("tool-install-failed").json["message"]
+
+
+def test_main_does_not_blame_the_index_for_a_full_disk(job, scratch):
+    job.action = copy_main(scratch / "main")
+    (scratch / "small").mkdir()
+    in_mount_namespace(job, f"mount -t tmpfs -o size=1m none {scratch}/small")
+    job.uses(".", CPU, {"RUNNER_TOOL_CACHE": scratch / "small"}).failed("disk-full")
+
+
+def test_only_a_vendors_script_needs_bash(job, machine, scratch):
+    vendors.add_oneapi(machine.path("/opt/intel/oneapi"), "2025.1")
+    job.env["PATH"] = str(scratch / "no programs")
+    job.uses(".", CPU).ok()
+    job.uses("setup-accelerator", {"accelerator": "xpu"}).failed("bash-missing")
 
 
 def test_the_workspace_and_the_jobs_packages_cannot_replace_ours(job, scratch):

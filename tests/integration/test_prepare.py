@@ -58,6 +58,13 @@ def test_a_failed_check_reports_the_setup_and_exports_nothing(job):
     assert "### Setup" in step.summary
 
 
+def test_remedies_name_the_root_actions_own_inputs(job):
+    step = job.uses(".", {"accelerator": "cpu", "framework": "jax"})
+    assert "add it to packages" in step.failed("framework-missing").error
+    step = job.uses(".", {"accelerator": "cpu", "verify-timeout": "0.001"})
+    assert "the verify-timeout input" in step.failed("timeout").error
+
+
 def test_none_has_no_device_to_check(job):
     assert job.uses(".", {"accelerator": "none"}).ok().outputs["accelerator"] == "none"
     job.uses(".", {"device-name": "*H100*"}).failed("bad-input", 2)

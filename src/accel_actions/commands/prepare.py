@@ -101,4 +101,4 @@ def _verify(options: Options, job: Job, reporter: Reporter) -> Result:
         wait=options.verify_wait,
         timeout=options.verify_timeout,
     )
-    return verify_device.check(checks, job, reporter)
+    return verify_device.check(checks, job, reporter, timeout_input="verify-timeout")

@@ -51,8 +51,8 @@ def run(options: Options, reporter: Reporter) -> Result:
     return check(options, Job(), reporter)
 
 
-def check(options: Options, job: Job, reporter: Reporter) -> Result:
+def check(options: Options, job: Job, reporter: Reporter, timeout_input: str = "timeout") -> Result:
     frameworks = options.framework or job.recall("FRAMEWORK").split()
     requirements = Requirements(options.min_devices, options.min_free_memory, options.device_name)
-    plan = Plan(frameworks, requirements, options.wait, options.timeout, options.python)
+    plan = Plan(frameworks, requirements, options.wait, options.timeout, options.python, timeout_input)
     return verify(accelerators.choose(options.accelerator, job), job, plan, reporter)

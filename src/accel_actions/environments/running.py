@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import errno
-import os
 from typing import Mapping, Sequence
 
 from accel_actions.errors import Failure
@@ -16,12 +14,10 @@ LONGEST_INSTALL = 6 * 3600  # a framework built from source takes hours
 def run_tool(
     command: Sequence[Argument], variables: Mapping[str, str], what: str, reporter: Reporter | None = None
 ) -> Finished:
-    """With a reporter, the tool's output is shown as it comes. A full disk is never blamed on the packages."""
+    """With a reporter, the tool's output is shown as it comes."""
     on_line = reporter.info if reporter else None
     finished = run(command, Deadline(LONGEST_INSTALL), variables, what=what, on_line=on_line)
-    for number in (errno.ENOSPC, errno.EDQUOT):
-        if finished.returncode and os.strerror(number) in finished.tail(40):
-            raise OSError(number, finished.tail(4))
+    finished.raise_if_disk_is_full()
     return finished
 
 

@@ -40,6 +40,7 @@ def install_locked(pip: Sequence[str], lock: Path, folder: Path, job_variables: 
         str(lock),
     ]
     finished = run(command, Deadline(600), {**variables, **_OVERRIDES}, what=f"Installing {lock.name}", cwd="/")
+    finished.raise_if_disk_is_full()
     if finished.returncode:
         raise Failure(
             "tool-install-failed",

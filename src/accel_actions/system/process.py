@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import selectors
 import signal
@@ -45,6 +46,13 @@ class Finished:
         """The end of what it printed, as evidence."""
         printed = [line[:500] for line in f"{self.stdout}\n{self.stderr}".splitlines() if line.strip()]
         return "\n".join(printed[-lines:])
+
+    def raise_if_disk_is_full(self) -> None:
+        """So that a full disk is never blamed on the packages or the index."""
+        ending = "\n".join(f"{self.stdout}\n{self.stderr}".strip().splitlines()[-40:])
+        for number in (errno.ENOSPC, errno.EDQUOT):
+            if self.returncode and os.strerror(number) in ending:
+                raise OSError(number, self.tail(4))
 
     @property
     def ending(self) -> str:

@@ -93,7 +93,8 @@ class FrameworkCheck:
                         f"The job's Python is {python.executable}." if python else "There is no Python on PATH.",
                         f"Keras uses {module}; KERAS_BACKEND chooses another." if module != self.name else "",
                     ],
-                    remedy="install it before this step, or set python to the interpreter that has it.",
+                    remedy="add it to packages or install it in an earlier step; "
+                    "verify-device can also check another interpreter, named by python.",
                 )
         assert python
         target = self._vendor.target(self._backend, self._job, python)

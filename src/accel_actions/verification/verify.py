@@ -31,6 +31,7 @@ class Plan:
     wait: float
     timeout: float
     python: str = ""
+    timeout_input: str = "timeout"
 
 
 def verify(vendor: Accelerator, job: Job, plan: Plan, reporter: Reporter) -> Result:
@@ -41,7 +42,8 @@ def verify(vendor: Accelerator, job: Job, plan: Plan, reporter: Reporter) -> Res
             verification.run(children)
     except Failure as failure:
         if isinstance(failure, TimedOut):
-            failure.evidence.insert(0, f"The whole check may take {plan.timeout:g} s; the timeout input raises that.")
+            limit = f"The whole check may take {plan.timeout:g} s; the {plan.timeout_input} input raises that."
+            failure.evidence.insert(0, limit)
         failure.result = findings.result(failure)
         raise
     for warning in dict.fromkeys(findings.inventory.warnings):
