@@ -45,6 +45,7 @@ jobs:
 
   each-action:
     runs-on: ubuntu-latest
+    timeout-minutes: 10
     container: python:3.8-slim # zizmor: ignore[unpinned-images] any image with the oldest Python will do
     steps:
       - uses: $/cleanup-workspace/auto

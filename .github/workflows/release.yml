@@ -25,6 +25,8 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: true
+          # GitHub can refuse the job's own token a tag that moves across a change to .github/workflows.
+          token: ${{ secrets.RELEASE_TOKEN || github.token }}
       - run: python3 tools/release.py "$TAG" ${ROLL_BACK:+--roll-back}
         env:
           TAG: ${{ inputs.tag }}
