@@ -11,18 +11,18 @@ from tests.support.act import container_options, debian_image, run_act
 from tests.support.cleanup import (
     Leftovers,
     as_ordinary_user,
+    container_runs,
     docker,
     in_mount_namespace,
-    is_running,
     isolate,
     listing,
     make_files,
     snapshot,
     start_auto,
-    wait_until,
 )
 from tests.support.machine import write
 from tests.support.parts import need_docker
+from tests.support.processes import wait_until
 from tests.support.runner import NOBODY
 
 ACTION = "cleanup-workspace"
@@ -59,17 +59,17 @@ def test_an_ordinary_user_cleans_up_after_a_root_container_and_the_neighbours_li
     wait_until((job.workspace / "out/log").exists)
     wait_until((neighbour.workspace / "out/log").exists)
     assert job.uses(ACTION, {"dry-run": "true"}).ok().log.count("Would stop container") == 2
-    assert is_running(writer)
+    assert container_runs(writer)
     make_files(job.workspace, "out/képt")
     (job.workspace / "out/link").symlink_to(job.home)
     before = snapshot(job.home)
     step = job.uses(ACTION, {"keep": "out/képt"}).ok()
     assert "through Docker" in step.log
     assert (listing(job.workspace), snapshot(job.home)) == (["out", "out/képt"], before)
-    assert [is_running(name) for name in (writer, deaf, *spared)] == [False, False, True, True, True]
+    assert [container_runs(name) for name in (writer, deaf, *spared)] == [False, False, True, True, True]
     assert listing(neighbour.workspace) == ["out", "out/log"]
     job.run(f'sh "{job.action}/launcher/launch.sh" {ACTION} --phase job-started').ok()
-    assert [is_running(name) for name in spared] == [True, True, False]
+    assert [container_runs(name) for name in spared] == [True, True, False]
 
 
 def test_a_workspace_that_root_took_over_is_handed_back_and_the_container_home_emptied(job):
@@ -100,13 +100,13 @@ def test_a_container_that_starts_while_another_stops_is_stopped_too(job, start):
         running.process.send_signal(signal.SIGCONT)
     (job.workspace / "go").touch()
     running.finish().ok()
-    assert not is_running(late)
+    assert not container_runs(late)
 
 
 def test_a_service_that_the_container_hooks_started_lives_on(job, start):
     service = start("-v", f"{job.workspace}:/w", "--label", b"gpu-runner-1".hex())
     job.uses(ACTION).ok()
-    assert is_running(service)
+    assert container_runs(service)
 
 
 NO_ROOM = """
@@ -127,7 +127,7 @@ def test_the_engine_helps_where_there_is_no_room_for_a_marker(job, start):
     leftover = start("-v", f"{job.workspace}:/w")
     began = job.workspace.stat().st_mtime
     job.start([sys.executable, "-ISBc", NO_ROOM, job.action / "launcher/launch.py", ACTION]).finish().ok()
-    assert (is_running(leftover), listing(job.workspace)) == (False, [])
+    assert (container_runs(leftover), listing(job.workspace)) == (False, [])
     assert job.workspace.stat().st_mtime >= began
 
 
@@ -140,7 +140,7 @@ def test_nothing_is_touched_where_the_engine_sees_another_folder_at_our_path(job
     step = job.uses(ACTION).failed("files-remain")
     assert "does not see the same folder" in step.error
     assert "is not this workspace" in step.log
-    assert (is_running(theirs), listing(job.workspace)) == (True, ["theirs", "theirs/precious"])
+    assert (container_runs(theirs), listing(job.workspace)) == (True, ["theirs", "theirs/precious"])
 
 
 def test_a_mount_that_the_engine_cannot_see_is_still_kept(job, scratch):
@@ -168,7 +168,7 @@ def test_in_a_job_container_the_workspace_is_known_by_its_host_path(job, new_job
     wait_until((job.workspace / "out/log").exists)
     cleanup = ["-i", "sh", "/action/launcher/launch.sh", ACTION]
     docker(*step(own, *cleanup))
-    assert (is_running(leftover), listing(job.workspace)) == (False, [])
+    assert (container_runs(leftover), listing(job.workspace)) == (False, [])
     assert "sleep 299" in docker("top", own)
     docker(*step(own, *cleanup, "--phase", "post"))
     assert "sleep 299" not in docker("top", own)

@@ -37,7 +37,7 @@ def test_an_earlier_jobs_processes_get_term_then_kill(job, start):
     polite, stubborn = start(job, **EARLIER), start(job, STUBBORN_WRITER, **EARLIER)
     step = job.uses(ACTION).ok()
     assert (polite.poll(), stubborn.poll(), listing(job.workspace)) == (-signal.SIGTERM, -signal.SIGKILL, [])
-    assert re.search(rf"Stopping pid {stubborn.pid} \(python\S*, user \S+, running for \d+ s\)", step.log)
+    assert re.search(rf"Stopping pid {stubborn.pid} \(python\S*, user [^,]+, running for \d+ s\)", step.log)
 
 
 def test_what_a_leftover_starts_as_it_dies_is_stopped_too(job, start):

@@ -15,11 +15,11 @@ from tests.support.cleanup import (
     make_files,
     snapshot,
     start_auto,
-    wait_until,
     with_no_room_for_a_file,
 )
 from tests.support.machine import script, write
 from tests.support.parts import ROOT, part, program
+from tests.support.processes import wait_until
 from tests.support.runner import NOBODY, workflow_commands
 
 ACTION = "cleanup-workspace"

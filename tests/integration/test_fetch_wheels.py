@@ -18,6 +18,7 @@ from accel_actions.wheels.tags import tags_of
 from tests.support import github as stand_in
 from tests.support.github import SIGNATURE, GitHub, sending, sha256
 from tests.support.parts import need_namespaces, part
+from tests.support.processes import wait_until
 from tests.support.release_wheels import make_wheel
 from tests.support.runner import workflow_commands
 
@@ -44,13 +45,6 @@ def job(new_job, github, scratch):
 
 def fetch(job, wheels="p", **inputs):
     return job.uses("fetch-wheels", {"wheels": wheels, "token": TOKEN, **inputs})
-
-
-def wait_until(condition):
-    end = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < end
-        time.sleep(0.01)
 
 
 def test_only_the_wheels_for_the_jobs_python_and_sdk_are_fetched_and_then_cached(job, github, scratch, action):
@@ -102,6 +96,11 @@ def test_the_command_line_works_against_the_stand_in_as_a_script(job, scratch):
             server.kill()
     folder = job.workspace / "wheels"
     assert step.json == {"tag": "v7", "files": [str(folder / NAME)], "path": str(folder), "cache-hit": False}
+
+
+def test_a_job_with_no_python_is_told_to_get_one(job, scratch):
+    job.env["PATH"] = str(scratch / "no programs")
+    assert "setup-accelerator" in fetch(job).failed("python-missing").error
 
 
 def test_a_terminal_shows_progress(job, github, scratch):

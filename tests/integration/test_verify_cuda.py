@@ -160,6 +160,11 @@ def test_a_leftover_process_is_named(verify, scratch, inputs, code):
     assert "with 77000 MiB" in error
 
 
+def test_memory_that_no_visible_process_holds_is_not_free(verify, scratch):
+    step = verify({"min-free-memory": "90%"}, FAKE_BUSY_FILE=write(scratch / "busy"), FAKE_BUSY_ERROR=0)
+    assert "Held by pid" not in step.failed("device-busy").error
+
+
 def test_a_busy_gpu_is_waited_for(verify, scratch):
     flag = write(scratch / "busy")
     release = threading.Timer(2, flag.unlink)

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -38,13 +37,6 @@ def snapshot(folder, but=None):
         if but not in (path, *path.parents)
         for status in [path.lstat()]
     }
-
-
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def isolate(job):
@@ -125,5 +117,5 @@ def docker(*arguments):
     return done.stdout.strip()
 
 
-def is_running(container):
+def container_runs(container):
     return docker("inspect", "-f", "{{.State.Running}}", container) == "true"
