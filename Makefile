@@ -12,7 +12,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-
 .PHONY: run test lint generate bench
 
 run:
-	sh launcher/launch.sh prepare --accelerator $(ACCELERATOR) --framework $(FRAMEWORK) --packages '$(PACKAGES)'
+	sh launcher/launch.sh prepare --accelerator $(ACCELERATOR) --framework $(FRAMEWORK) --packages '$(PACKAGES)' >/dev/null
 
 test: $(VENV)/test.done
 	$(BIN)/python -m pytest -n auto $(TESTS)
