@@ -22,7 +22,7 @@ jobs:
           framework: none
           python-version: "3.9"
           conda-packages: cmake ninja libstdcxx-ng mkl-static mkl-include
-          conda-channels: conda-forge intel
+          conda-channels: conda-forge ${{ vars.MKL_CHANNEL }}
           packages: pandas scipy tqdm pytest
       - run: ci/build-pytorch.sh ../pytorch
       - run: ci/build-extension.sh

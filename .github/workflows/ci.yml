@@ -52,20 +52,14 @@ jobs:
       - uses: $/setup-accelerator
         with:
           accelerator: cpu
-      - run: python -m pip wheel --no-deps --wheel-dir release six
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+      - uses: $/fetch-wheels
         with:
-          path: source
-          persist-credentials: false
-      - name: Serve that wheel as a release
-        run: |
-          python source/tests/support/github.py --port 8765 --repository org/wheels --tag v1 --token dummy release >url &
-          until [ -s url ]; do sleep 1; done
-      - name: Fetch it with the command, since a step cannot change an action's GITHUB_API_URL
-        run: |
-          GITHUB_API_URL=http://127.0.0.1:8765 sh source/launcher/launch.sh fetch-wheels \
-            --repository org/wheels --token dummy --wheels six --install
-          python -c "import six"
+          repository: graphcore-research/jax-experimental
+          tag: jax-v0.3.16-ipu-beta3-sdk3
+          wheels: jaxlib
+          sdk-tag: sdk330
+          path: wheels
+      - run: test "$(ls wheels)" = jaxlib-0.3.15+ipu.sdk330-cp38-none-manylinux2014_x86_64.whl
       - uses: $/verify-device
       - id: cuda
         uses: $/verify-device

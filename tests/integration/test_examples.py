@@ -143,6 +143,7 @@ def test_pytorch_on_xpus(pipeline, machine, scratch):
     write(scratch / ".condarc", f"channel_alias: {sample_project.conda_mirror(scratch / 'mirror').as_uri()}")
     write(scratch / ".gitconfig", f'[url "{scratch.as_uri()}/"]\ninsteadOf = https://github.com/org/')
     pipeline.arguments = [f"--var=TRITON_COMMIT={sample_project.triton_repository(scratch / 'triton')}"]
+    pipeline.arguments.append("--var=MKL_CHANNEL=intel")
     stops_at_the_check(pipeline.run("pytorch-xpu"))
     pipeline.env.update(vendors.xpu(machine), UV_NO_GITHUB_FAST_PATH="true")
     passes(pipeline.run("pytorch-xpu"), "computed on xpu:0, xpu:1", "triton 1.0", "artifact holds tests.xml")

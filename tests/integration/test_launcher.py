@@ -184,3 +184,8 @@ def test_a_nearly_full_cache_disk_does_not_stop_the_next_run(job, scratch, room)
     twice = f'mount -t tmpfs -o size={room} none "$RUNNER_TOOL_CACHE" && "$@" && "$@"'
     job.prefix = ["unshare", "--mount", "sh", "-c", twice, "sh"]
     job.uses("verify-device", CPU, {"RUNNER_TOOL_CACHE": scratch / "small"}).ok()
+
+
+def test_a_refusal_from_the_system_is_one_message(job, scratch):
+    python = write(scratch / "python", "not a program", executable=True)
+    assert "Exec format error" in job.uses("verify-device", {**CPU, "python": python}).failed("system-error").error

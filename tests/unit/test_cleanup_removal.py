@@ -11,9 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from accel_actions.workspace import elevation, targets
+from accel_actions.commands import cleanup_workspace
+from accel_actions.errors import Failure
+from accel_actions.options import parse_options
+from accel_actions.reporting import Reporter
+from accel_actions.workspace import elevation, leftovers, targets
 from accel_actions.workspace.standalone import as_root, folders, removal, walk, workers
 from tests.support.cleanup import listing, make_files, snapshot
+from tests.support.machine import write
 
 
 @pytest.fixture(params=["inline", "threads"], autouse=True)
@@ -226,3 +231,15 @@ def test_what_runs_as_root_imports_only_the_standard_library_and_earlier_modules
         for module in imported - {f"{walk.__package__}.{earlier}" for earlier in elevation.MODULES[:index]}:
             assert not re.search("site-packages|accel_actions", getattr(sys.modules[module], "__file__", ""))
             assert not module.startswith("accel_actions")
+
+
+def test_a_process_that_outlives_sigkill_fails_the_step_after_the_wipe(tmp_path, monkeypatch):
+    workspace = write(tmp_path / "project/project/left over").parent
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(workspace))
+    monkeypatch.setattr(leftovers.processes, "stop_leftovers", lambda *_: [os.getpid()])
+    monkeypatch.setattr(leftovers.engine, "is_present", lambda: False)
+    options = parse_options(cleanup_workspace.Options, {"elevate": "never"}, local=False)
+    with pytest.raises(Failure, match=rf"(?s)leftovers-remain.*Still running: pid {os.getpid()} "):
+        cleanup_workspace.run(options, Reporter())
+    assert os.listdir(workspace) == []
