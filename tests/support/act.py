@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from accel_actions.system.cache import digest
 from tests.support.parts import loopback_only, need_docker, part
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/node"
@@ -23,8 +24,8 @@ def python_38_image():
 
 def _image(tag, path, left_out=(), added=()):
     need_docker()
-    name = f"accel-actions-test:{tag}"
     files = ["tar", "-c", "--exclude=./var/cache/apt", *left_out, "-C", part("rootfs"), ".", *added]
+    name = f"accel-actions-test:{tag}-{digest(path, *map(str, files))}"  # images outlive the run that made them
     with Path(tempfile.gettempdir(), "accel-actions-image.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if subprocess.run(["docker", "image", "inspect", name], capture_output=True).returncode:
