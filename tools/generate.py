@@ -24,12 +24,16 @@ def inputs(command: str) -> dict[str, Input]:
     return {name: spec for name, spec in inputs_of(commands.load(command).Options).items() if not spec.flag_only}
 
 
+def defaults_of(command: str) -> dict[str, str]:
+    return {name: spec.manifest_default or spec.default for name, spec in inputs(command).items()}
+
+
 def outputs(command: str) -> dict[str, str]:
     return {**commands.load(command).OUTPUTS, "cause": "Why the step failed; see docs/troubleshooting.md."}
 
 
 def declared(command: str) -> dict[str, Any]:
-    defaults = {name: spec.manifest_default or spec.default for name, spec in inputs(command).items()}
+    defaults = defaults_of(command)
     return {
         "name": "accel-actions" if command == "prepare" else command,
         "description": commands.SUMMARIES[command],
@@ -95,7 +99,7 @@ def as_yaml(document: dict[str, Any]) -> str:
 
 
 def tables(command: str) -> str:
-    defaults = {name: spec.manifest_default or spec.default for name, spec in inputs(command).items()}
+    defaults = defaults_of(command)
     lines = ["| Input | Default | Meaning |", "|---|---|---|"]
     for name, spec in inputs(command).items():
         lines.append(f"| `{name}` | {f'`{defaults[name]}`' if defaults[name] else ''} | {spec.help} |")

@@ -78,9 +78,13 @@ def split_lines(text: str) -> tuple[str, ...]:
     return tuple(line.strip() for line in text.splitlines() if line.strip())
 
 
+def without_comments(text: str) -> str:
+    """A # within a word, as in a URL's `#subdirectory=`, starts none."""
+    return re.sub(r"(^|\s)#.*", "", text)
+
+
 def split_names(text: str) -> tuple[str, ...]:
-    uncommented = re.sub(r"(^|\s)#.*", " ", text)
-    return tuple(dict.fromkeys(re.findall(r"[^\s,]+", uncommented)))
+    return tuple(dict.fromkeys(re.findall(r"[^\s,]+", without_comments(text))))
 
 
 def choice(*names: str, aliases: Mapping[str, str] | None = None) -> Kind:

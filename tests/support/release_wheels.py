@@ -1,26 +1,23 @@
 """Small synthetic wheels that install."""
 
 import random
+import tempfile
 import zipfile
 from pathlib import Path
+
+from tests.support.packages import wheel
 
 
 def make_wheel(folder, name, *, size=0, code="", version=None):
     """`size` adds that many incompressible bytes. `version` is for metadata that disagrees with the name."""
     project, named_version, *_ = name.split("-")
-    info = f"{project}-{version or named_version}.dist-info"
     tag = "-".join(name[: -len(".whl")].split("-")[-3:])
-    files = {
-        f"{project}/__init__.py": code,
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {project}\nVersion: {version or named_version}\n",
-        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
-    }
-    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
     Path(folder).mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(Path(folder, name), "w") as archive:
-        for path, text in files.items():
-            archive.writestr(path, text)
-        if size:
+    with tempfile.TemporaryDirectory(dir=folder) as aside:  # its own name may be another wheel's
+        built = wheel(aside, project, version or named_version, {f"{project}/__init__.py": code}, tag=tag)
+        built.replace(Path(folder, name))
+    if size:
+        with zipfile.ZipFile(Path(folder, name), "a") as archive:
             _add_filler(archive, f"{project}/filler", size, random.Random(name))
     return Path(folder, name)
 

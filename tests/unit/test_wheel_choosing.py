@@ -238,7 +238,7 @@ def choose_local(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(local, "tags_of", lambda python, job: PY38)
     job = Job({"ACCEL_ACTIONS_ACCELERATOR": "cuda", "ACCEL_ACTIONS_SDK_TAG": "cu126"})
-    return lambda *patterns: local.choose_local(patterns, job, None)
+    return lambda *patterns: local.choose_local(patterns, job, None, Reporter())
 
 
 def test_local_patterns_give_one_file_a_project(tmp_path, choose_local):

@@ -31,6 +31,11 @@ def newest_first(folders: Iterable[Path]) -> list[Path]:
     return sorted(folders, key=lambda folder: numbers(folder.name), reverse=True)
 
 
+def is_shared_prefix(root: Path) -> bool:
+    """/usr and a conda prefix hold much more than an SDK, so their `lib` must stay off LD_LIBRARY_PATH."""
+    return root == Path("/usr") or (root / "conda-meta").exists()
+
+
 def is_inside(entry: str, root: Path) -> bool:
     real = Path(os.path.realpath(entry))
     return bool(entry) and root.resolve() in (real, *real.parents)

@@ -11,6 +11,7 @@ from typing import Any, Iterable, Sequence
 from accel_actions.environments.conda import CondaRequest
 from accel_actions.environments.package_lines import arguments_from
 from accel_actions.errors import BadInput
+from accel_actions.options import without_comments
 
 _TAKES_A_PATH = ("-r", "--requirement", "-c", "--constraint", "-e", "--editable", "-f", "--find-links")
 
@@ -49,7 +50,7 @@ def _package(spec: str) -> str:
 
 def _split_specs(lines: Iterable[str]) -> list[str]:
     """A word that starts with a letter or a dash starts a new package; the rest are versions and builds."""
-    texts = (re.sub(r"(^|\s)#.*", "", line).strip() for line in lines)
+    texts = (without_comments(line).strip() for line in lines)
     words = (word for text in texts for word in re.split(r"(?:\s*,\s*|\s+)(?=[A-Za-z_'\"-])(?![^\[]*\])", text))
     return [spec for spec in (word.strip(",'\"") for word in words) if spec]
 

@@ -8,6 +8,7 @@ import shlex
 from typing import Iterable
 
 from accel_actions.errors import BadInput
+from accel_actions.options import without_comments
 
 _OPERATOR = r"(?:[<>]=?|[=!~]=)"
 _WHEEL = re.compile(r"(?P<path>.*\.whl)(?P<extras>\[[^\]]*\])?")
@@ -16,7 +17,7 @@ _WHEEL = re.compile(r"(?P<path>.*\.whl)(?P<extras>\[[^\]]*\])?")
 def arguments_from(lines: Iterable[str], input_name: str) -> list[str]:
     arguments = []
     for line in lines:
-        text = re.sub(r"(^|\s)#.*|\\$", "", line).strip()
+        text = without_comments(re.sub(r"\\$", "", line)).strip()
         try:
             arguments += _split(text)
         except ValueError as error:

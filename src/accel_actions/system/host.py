@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterable
 
+DISPLAY_CLASS, ACCELERATOR_CLASS = 0x03, 0x12  # PCI base classes
+
 
 def path(absolute: str) -> Path:
     """Tests point ACCEL_ACTIONS_SYSROOT at a folder that stands in for a machine's hardware and SDK folders."""
@@ -37,6 +39,10 @@ class PciDevice:
     @property
     def address(self) -> str:
         return self.folder.name
+
+    @property
+    def base_class(self) -> int:
+        return self.number("class") >> 16
 
     def number(self, attribute: str) -> int:
         """`device`, `class`, `subsystem_device` and so on; 0 if it is missing."""

@@ -9,7 +9,7 @@ from typing import Sequence
 
 from accel_actions.errors import Failure
 from accel_actions.job import Job
-from accel_actions.reporting import Reporter, choose_reporter
+from accel_actions.reporting import Reporter
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.wheels.choose import Chooser
 from accel_actions.wheels.sdk import JobSdk
@@ -18,14 +18,10 @@ from accel_actions.wheels.wanted import Wanted
 from accel_actions.wheels.wheel import Wheel, read_name
 
 
-def choose_local(
-    patterns: Sequence[str], job: Job, python: Interpreter, reporter: Reporter | None = None
-) -> dict[str, list[Path]]:
+def choose_local(patterns: Sequence[str], job: Job, python: Interpreter, reporter: Reporter) -> dict[str, list[Path]]:
     """The best wheel of each project that a pattern matches, as absolute paths. A project has one file in all."""
-    if not patterns:
-        return {}
     matches = {Wanted(pattern): _wheels_matching(pattern) for pattern in patterns}
-    best = Chooser(tags_of(python, job), JobSdk(job), reporter or choose_reporter()).choose(matches)
+    best = Chooser(tags_of(python, job), JobSdk(job), reporter).choose(matches)
     return {
         wanted.text: list(dict.fromkeys(Path(best[wheel.project].source) for wheel in wheels))
         for wanted, wheels in matches.items()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Iterable
 from packaging.utils import canonicalize_name
 
 from accel_actions.errors import BadInput
+from accel_actions.options import without_comments
 from accel_actions.wheels.wheel import Wheel
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class Wanted:
 def parse_wanted(lines: Iterable[str]) -> list[Wanted]:
     texts: list[str] = []
     for line in lines:
-        uncommented = re.sub(r"(^|\s)#.*", "", line).strip(", \t")
+        uncommented = without_comments(line).strip(", \t")
         texts += [uncommented] if ";" in uncommented else _BETWEEN_ITEMS.split(uncommented)
     wanted = [_parse_item(text) for text in dict.fromkeys(texts) if text]
     if not wanted:

@@ -11,11 +11,11 @@ from accel_actions.errors import Failure
 from accel_actions.system import host
 
 _NVIDIA = 0x10DE
-_DISPLAY_CLASS = 0x03  # the vendor also makes audio functions and NVSwitch bridges
 
 
 def cards() -> list[host.PciDevice]:
-    return [device for device in host.pci_devices(_NVIDIA) if device.number("class") >> 16 == _DISPLAY_CLASS]
+    """The vendor also makes audio functions and NVSwitch bridges."""
+    return [device for device in host.pci_devices(_NVIDIA) if device.base_class == host.DISPLAY_CLASS]
 
 
 def nodes() -> list[Path]:

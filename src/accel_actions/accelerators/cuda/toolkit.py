@@ -75,8 +75,7 @@ def _wheels_bring_runtime(python: Interpreter | None) -> bool:
 
 
 def _library_folders(root: Path) -> list[Path]:
-    """Never /usr's or conda's own `lib`, which hold much more than CUDA."""
-    own = [] if root == Path("/usr") or (root / "conda-meta").exists() else [root / "lib64", root / "lib"]
+    own = [] if layout.is_shared_prefix(root) else [root / "lib64", root / "lib"]
     return [folder for folder in (*own, *sorted(root.glob("targets/*/lib"))) if folder.is_dir()]
 
 

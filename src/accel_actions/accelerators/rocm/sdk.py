@@ -40,8 +40,7 @@ def activate(job: Job, setup: Setup) -> None:
     if root == Path("/usr"):
         return
     layout.prepend_existing(job, root, {"PATH": ["bin"], "CMAKE_PREFIX_PATH": ["."]})
-    is_conda = (root / "conda-meta").exists()
-    if not is_conda and (setup.sdk_was_named or not _wheels_bring_runtime(setup.python)):
+    if not layout.is_shared_prefix(root) and (setup.sdk_was_named or not _wheels_bring_runtime(setup.python)):
         layout.prepend_existing(job, root, {"LD_LIBRARY_PATH": ["lib"]})
 
 

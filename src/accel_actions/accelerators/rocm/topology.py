@@ -10,7 +10,7 @@ from accel_actions.accelerators.base import Presence
 from accel_actions.system import host
 
 _AMD = 0x1002
-_ACCELERATOR_CLASS, _DISPLAY_CLASS, _HEADLESS_DISPLAY_CLASS = 0x12, 0x03, 0x0380
+_HEADLESS_DISPLAY_CLASS = 0x0380
 # The small GPUs inside desktop and laptop processors, which `auto` passes over.
 _INTEGRATED = r"gfx(90[29c]|103[3567]|1103|115[023])"
 KFD = "/dev/kfd"
@@ -38,8 +38,8 @@ def gpus() -> list[Gpu]:
 
 
 def cards() -> list[host.PciDevice]:
-    kinds = (_ACCELERATOR_CLASS, _DISPLAY_CLASS)
-    return [card for card in host.pci_devices(_AMD) if card.number("class") >> 16 in kinds]
+    kinds = (host.ACCELERATOR_CLASS, host.DISPLAY_CLASS)
+    return [card for card in host.pci_devices(_AMD) if card.base_class in kinds]
 
 
 def is_integrated(architecture: str) -> bool:
@@ -55,8 +55,8 @@ def presence() -> Presence:
 
 def _is_for_computing(card: host.PciDevice) -> bool:
     """For a card whose driver has died. A server's console and a processor's own GPU are AMD's too."""
-    kind = card.number("class")
-    return kind >> 16 == _ACCELERATOR_CLASS or (kind >> 8 == _HEADLESS_DISPLAY_CLASS and not card.link("driver"))
+    is_headless = card.number("class") >> 8 == _HEADLESS_DISPLAY_CLASS
+    return card.base_class == host.ACCELERATOR_CLASS or (is_headless and not card.link("driver"))
 
 
 def _properties(folder: Path) -> dict[str, int]:

@@ -38,8 +38,7 @@ _GENERATIONS = {
     0x0056: Generation(""),
 }
 _DISK_AND_NIC = (0x001F, 0x0042)
-_STORAGE_NETWORK_AND_DISPLAY_CLASSES = (0x01, 0x02, 0x03)
-_ACCELERATOR_CLASS = 0x12
+_STORAGE_NETWORK_AND_DISPLAY_CLASSES = (0x01, 0x02, host.DISPLAY_CLASS)
 MASK = "TPU_VISIBLE_CHIPS"
 
 
@@ -58,10 +57,6 @@ def on_the_bus() -> list[Chip]:
     return chips
 
 
-def exposed() -> list[Chip]:
-    return [chip for chip in on_the_bus() if chip.nodes]
-
-
 def visible(chips: list[Chip], job: Job) -> list[Chip]:
     chosen = masks.select(chips, job.get(MASK)) if job.get(MASK) else None
     return chips if chosen is None else chosen
@@ -72,7 +67,8 @@ def presence() -> Presence:
 
 
 def inventory(job: Job) -> Inventory:
-    everything, given = on_the_bus(), exposed()
+    everything = on_the_bus()
+    given = [chip for chip in everything if chip.nodes]
     if not everything:
         raise evidence.no_device("TPU", "None is on the PCI bus.")
     if not given:
@@ -97,11 +93,11 @@ def inventory(job: Job) -> Inventory:
 
 def _may_be_new_chip(function: host.PciDevice) -> bool:
     """A cloud VM's disk and NIC are Google's too, and either can be on vfio."""
-    device, kind = function.number("device"), function.number("class") >> 16
+    device, kind = function.number("device"), function.base_class
     if device in _DISK_AND_NIC or kind in _STORAGE_NETWORK_AND_DISPLAY_CLASSES:
         return False
     has_node = _vfio_node(function) or host.glob("/dev/accel[0-9]*")
-    return kind == _ACCELERATOR_CLASS or function.link("driver") == "vfio-pci" or bool(has_node)
+    return kind == host.ACCELERATOR_CLASS or function.link("driver") == "vfio-pci" or bool(has_node)
 
 
 def _generation(function: host.PciDevice) -> Generation:

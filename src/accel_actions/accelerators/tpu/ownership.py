@@ -55,7 +55,7 @@ def _busy(pids: list[int], *facts: str) -> Failure:
 
 
 def _chip_holders() -> list[int]:
-    return host.holders(node for chip in chips.exposed() for node in chip.nodes)
+    return host.holders(node for chip in chips.on_the_bus() for node in chip.nodes)
 
 
 def _owner(file: Path) -> int | None:

@@ -12,7 +12,7 @@ from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.process import Deadline
 
-_INTEL, _DISPLAY_CLASS = 0x8086, 0x03
+_INTEL = 0x8086
 _INTEGRATED_SLOT = "0000:00:02."
 _LOADER = "libze_loader.so.1"
 _DEVICE_LOST, _NO_PERMISSION = 0x70000001, 0x70010000
@@ -69,7 +69,7 @@ def selected(count: int, selector: str) -> list[int]:
 
 
 def _cards() -> list[host.PciDevice]:
-    return [card for card in host.pci_devices(_INTEL) if card.number("class") >> 16 == _DISPLAY_CLASS]
+    return [card for card in host.pci_devices(_INTEL) if card.base_class == host.DISPLAY_CLASS]
 
 
 def _discrete(cards: list[host.PciDevice]) -> list[host.PciDevice]:
