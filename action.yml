@@ -19,7 +19,8 @@ inputs:
     description: 'The job''s frameworks: `torch`, `jax`, `tensorflow`, `paddle`, `keras`; or `auto`; or `none`.
       It picks the vendor''s variables and what gets verified, and installs nothing.'
   env:
-    description: '`NAME=value` lines to export. They win over the vendor''s values.'
+    description: '`NAME=value` lines to export. They win over the vendor''s values; a search path goes in front
+      of the job''s.'
   environment:
     description: '`venv`, `conda`, `current`, the folder of an existing environment, or `auto`.'
     default: auto
@@ -56,6 +57,8 @@ inputs:
   wheels-token:
     description: A token that can read the repository's contents.
     default: ${{ github.token }}
+  wheels-api-url:
+    description: The API of another GitHub than the workflow's own, such as `https://HOST/api/v3`.
   verify:
     description: Check the device. Turn it off for a job that only compiles.
     default: 'true'
@@ -146,6 +149,8 @@ runs:
       ACCEL_INPUT_WHEELS_PRERELEASE: ${{ inputs.wheels-prerelease }}
       ACCEL_INPUT_WHEELS_SHA256: ${{ inputs.wheels-sha256 }}
       ACCEL_INPUT_WHEELS_TOKEN: ${{ inputs.wheels-token }}
+      ACCEL_INPUT_WHEELS_API_URL: ${{ inputs.wheels-api-url }}
+      ACCEL_INPUT_JOB_TOKEN: ${{ github.token }}
       ACCEL_INPUT_VERIFY: ${{ inputs.verify }}
       ACCEL_INPUT_MIN_DEVICES: ${{ inputs.min-devices }}
       ACCEL_INPUT_MIN_FREE_MEMORY: ${{ inputs.min-free-memory }}

@@ -27,6 +27,8 @@ inputs:
   token:
     description: A token that can read the repository's contents.
     default: ${{ github.token }}
+  api-url:
+    description: The API of another GitHub than the workflow's own, such as `https://HOST/api/v3`.
   cache-dir:
     description: Where to keep the cache. If empty, under `RUNNER_TOOL_CACHE`.
 outputs:
@@ -61,5 +63,7 @@ runs:
       ACCEL_INPUT_SHA256: ${{ inputs.sha256 }}
       ACCEL_INPUT_PYTHON: ${{ inputs.python }}
       ACCEL_INPUT_TOKEN: ${{ inputs.token }}
+      ACCEL_INPUT_API_URL: ${{ inputs.api-url }}
+      ACCEL_INPUT_JOB_TOKEN: ${{ github.token }}
       ACCEL_INPUT_CACHE_DIR: ${{ inputs.cache-dir }}
     run: exec /bin/sh "$GITHUB_ACTION_PATH/../launcher/launch.sh" fetch-wheels --action

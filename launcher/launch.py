@@ -70,10 +70,10 @@ def main() -> int:
     keep_bytecode_in_cache()
     try:
         sys.path.insert(1, str(find_libraries()))
-    except (Failure, OSError) as error:
+    except Exception as error:
         from accel_actions.reporting.early import report_early_failure
 
-        report_early_failure(as_failure(error), as_json="--json" in sys.argv)
+        report_early_failure(as_failure(error), sys.argv)
         return 1
     restore_job_variables()
     from accel_actions import cli

@@ -1,10 +1,13 @@
 #!/bin/sh
 # Finds a Python and becomes it, so that a cancelled job's signals reach us. It uses shell built-ins only.
 case $0 in */*) here=${0%/*} ;; *) here=. ;; esac
+arguments=$*
 
 fail() {
   [ "${GITHUB_ACTIONS:-}" = true ] && prefix=::error:: || prefix='Error: '
   echo "$prefix$1" >&2
+  # So that `eval` of our output fails too.
+  case " $arguments " in *" --json "* | *" --action "*) ;; *) [ -t 1 ] || echo '(exit 1)' ;; esac
   exit 1
 }
 

@@ -19,7 +19,8 @@ inputs:
     description: 'The job''s frameworks: `torch`, `jax`, `tensorflow`, `paddle`, `keras`; or `auto`; or `none`.
       It picks the vendor''s variables and what gets verified, and installs nothing.'
   env:
-    description: '`NAME=value` lines to export. They win over the vendor''s values.'
+    description: '`NAME=value` lines to export. They win over the vendor''s values; a search path goes in front
+      of the job''s.'
   environment:
     description: '`venv`, `conda`, `current`, the folder of an existing environment, or `auto`.'
     default: auto

@@ -68,7 +68,8 @@ on:
         type: string
         default: ''
       env:
-        description: '`NAME=value` lines to export. They win over the vendor''s values.'
+        description: '`NAME=value` lines to export. They win over the vendor''s values; a search path goes in front of
+          the job''s.'
         type: string
         default: ''
       environment:
@@ -127,6 +128,10 @@ on:
         default: false
       wheels-sha256:
         description: Hashes that the wheels must have, as `sha256sum` prints them.
+        type: string
+        default: ''
+      wheels-api-url:
+        description: The API of another GitHub than the workflow's own, such as `https://HOST/api/v3`.
         type: string
         default: ''
       verify:
@@ -257,6 +262,7 @@ jobs:
           wheels-tag: ${{ inputs.wheels-tag }}
           wheels-prerelease: ${{ inputs.wheels-prerelease }}
           wheels-sha256: ${{ inputs.wheels-sha256 }}
+          wheels-api-url: ${{ inputs.wheels-api-url }}
           verify: ${{ inputs.verify }}
           min-devices: ${{ inputs.min-devices }}
           min-free-memory: ${{ inputs.min-free-memory }}

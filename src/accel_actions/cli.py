@@ -13,9 +13,11 @@ from typing import Iterator, Mapping, NoReturn, Sequence
 from accel_actions import __version__, commands
 from accel_actions.errors import Cancelled, Failure, as_failure
 from accel_actions.options import BOOLEAN, Input, input_variable, inputs_of, parse_options
-from accel_actions.reporting import Reporter, choose_reporter, print_exports, print_json
+from accel_actions.reporting import Reporter, choose_reporter, print_for_eval, print_json
 from accel_actions.results import Result
 from accel_actions.system import runner
+
+_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,14 +37,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with _cancellable():
             result = _run(arguments, reporter)
             reporter.publish(result)
-    except (Failure, OSError, Cancelled) as error:
+    except (Exception, Cancelled) as error:
         failure = as_failure(error)
         result = Result({**failure.result.outputs, "cause": failure.cause}, failure.result.tables)
         reporter.publish_failure(failure, result)
     if "--json" in arguments:
         print_json(result, reporter.redact(str(failure)) if failure else None)
     elif "--action" not in arguments:
-        print_exports(result.exports)
+        print_for_eval(result.exports, failure.exit_status if failure else 0)
     return failure.exit_status if failure else 0
 
 
@@ -92,7 +94,7 @@ def _run(arguments: list[str], reporter: Reporter) -> Result:
 def _is_private(variable: str) -> bool:
     # INPUT_* is where a node action, and act, put inputs.
     is_token_input = variable.startswith("INPUT_") and variable.endswith("TOKEN")
-    return is_token_input or variable.startswith(input_variable("")) or variable in ("GITHUB_TOKEN", "GH_TOKEN")
+    return is_token_input or variable.startswith(input_variable("")) or variable in _TOKENS
 
 
 def _given_inputs(
@@ -106,8 +108,10 @@ def _given_inputs(
                 given[name] = ""
         elif flags["action"] and input_variable(name) in taken:
             given[name] = taken[input_variable(name)]
-        if spec.is_token and not given.get(name):
-            given[name] = taken.get("GITHUB_TOKEN") or taken.get("GH_TOKEN", "")
+    tokens = [name for name, spec in inputs.items() if spec.is_token]
+    if not any(given.get(name) for name in tokens if not inputs[name].is_hidden):
+        # It stands in for the job's token too, and so stays on the workflow's own GitHub.
+        given.update(dict.fromkeys(tokens, taken.get("GITHUB_TOKEN") or taken.get("GH_TOKEN", "")))
     return given
 
 
@@ -132,6 +136,8 @@ def _flag_parser(command: str, inputs: Mapping[str, Input]) -> _Parser:
         allow_abbrev=False,
     )
     for name, spec in inputs.items():
+        if spec.is_hidden:
+            continue
         default = spec.default if spec.local_default is None else spec.local_default
         text = (spec.help + (f" Default: {default}." if default else "")).replace("%", "%%").replace("`", "")
         if spec.kind is BOOLEAN:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import errno
 import signal
-from typing import Literal, Sequence
+from contextlib import contextmanager
+from typing import Iterator, Literal, Sequence
 
+from accel_actions.causes import Cause
 from accel_actions.results import Result
 
 
 class Failure(Exception):
-    """The check or the work failed. Each `cause` has an entry in docs/troubleshooting.md."""
+    """The check or the work failed."""
 
     exit_status = 1
 
     def __init__(
         self,
-        cause: str,
+        cause: Cause,
         problem: str,
         evidence: Sequence[str] = (),
         *,
@@ -55,13 +57,30 @@ class Cancelled(BaseException):
         self.signal_number = signal_number
 
 
-def as_failure(error: Failure | OSError | Cancelled) -> Failure:
+@contextmanager
+def shown_on_failure(result: Result) -> Iterator[Result]:
+    """What the block adds to the result is reported even if it then fails."""
+    try:
+        yield result
+    except Failure as failure:
+        result.add(failure.result)
+        failure.result = result
+        raise
+
+
+def as_failure(error: Exception | Cancelled) -> Failure:
     if isinstance(error, Failure):
         return error
     if isinstance(error, Cancelled):
         failure = Failure("cancelled", f"Stopped by {signal.Signals(error.signal_number).name}")
         failure.exit_status = 128 + error.signal_number
         return failure
+    if not isinstance(error, OSError):
+        import traceback
+
+        place = "".join(traceback.format_tb(error.__traceback__)[-4:])
+        evidence = [f"{type(error).__name__}: {error}", place]
+        return Failure("internal-error", "accel-actions met a fault of its own; please report it", evidence)
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return Failure("disk-full", "The disk is full", [str(error)], fix_in="runner", remedy="free some space.")
     return Failure("system-error", "The operating system refused a request", [str(error)])

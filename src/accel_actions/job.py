@@ -1,24 +1,30 @@
-"""The job's environment, which each phase changes and hands to the next."""
+"""The job's variables and state, which each phase changes and hands to the next."""
 
 from __future__ import annotations
 
+import copy
 import os
 import shutil
 from pathlib import Path
-from typing import Iterable, Literal, Mapping, Union
+from typing import Any, Iterable, Mapping, Union
 
 from accel_actions.results import Exports
+from accel_actions.state import STATE_VARIABLE, Change, JobState
 
 Folder = Union[str, Path]
-Note = Literal[
-    "ACCELERATOR", "FRAMEWORK", "SDK_PATH", "SDK_VERSION", "SDK_TAG", "SIMULATED_DEVICES", "ENVIRONMENT", "ENV_NAMES"
-]
 
 
 class Job:
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self._initial = dict(os.environ if variables is None else variables)
+        self.state = self._initial_state = JobState.read(self._initial.pop(STATE_VARIABLE, ""))
         self.variables = dict(self._initial)
+        self.sourced: dict[object, Any] = {}  # the scripts that this call has run, which copies share
+
+    def copy(self) -> Job:
+        other = copy.copy(self)
+        other.variables = dict(self.variables)
+        return other
 
     def get(self, name: str) -> str:
         return self.variables.get(name, "")
@@ -31,7 +37,7 @@ class Job:
             self.set(name, value)
 
     def entries(self, name: str) -> list[str]:
-        return _unique(self.get(name).split(os.pathsep))
+        return entries_in(self.get(name))
 
     def prepend(self, name: str, *folders: Folder) -> None:
         """Puts the folders in front, leaving no duplicate and no empty entry (which means the working directory)."""
@@ -41,23 +47,47 @@ class Job:
     def which(self, program: str) -> str | None:
         return shutil.which(program, path=self.get("PATH"))
 
-    def remember(self, note: Note, value: Folder) -> None:
-        """Leaves a note for the job's later steps."""
-        if value or self.recall(note):
-            self.set(f"ACCEL_ACTIONS_{note}", value)
+    def changes_since(self, earlier: Job) -> dict[str, Change]:
+        changes = {name: Change(earlier.variables.get(name), value) for name, value in self.variables.items()}
+        return {name: change for name, change in changes.items() if change.before != change.after}
 
-    def recall(self, note: Note) -> str:
-        return self.get(f"ACCEL_ACTIONS_{note}")
+    def take_back(self, changes: Mapping[str, Change]) -> None:
+        """Undoes the changes, and leaves whatever someone else has set or added since."""
+        for name, change in changes.items():
+            if self.get(name) == change.after:
+                self.variables.pop(name, None)
+                if change.before is not None:
+                    self.set(name, change.before)
+            elif is_list_of_folders(name) and name in self.variables:
+                backwards = self.get(name).split(os.pathsep)[::-1]
+                for entry in added_entries(change):
+                    if entry in backwards:
+                        backwards.remove(entry)  # once: a second copy is not ours
+                self.set(name, os.pathsep.join(backwards[::-1]))
 
     def dropped_from_path(self) -> list[str]:
-        """What a script took off PATH. Exports cannot: a runner only ever adds to it."""
-        return [folder for folder in Job(self._initial).entries("PATH") if folder not in self.entries("PATH")]
+        return [folder for folder in entries_in(self._initial.get("PATH")) if folder not in self.entries("PATH")]
 
     def exports(self) -> Exports:
         changed = {name: value for name, value in self.variables.items() if self._initial.get(name) != value}
         changed.pop("PATH", None)
-        before = Job(self._initial).entries("PATH")
-        return Exports(changed, _moved_to_front(before, self.entries("PATH")))
+        if self.state.text() != self._initial_state.text():
+            changed[STATE_VARIABLE] = self.state.text()
+        front = _moved_to_front(entries_in(self._initial.get("PATH")), self.entries("PATH"))
+        return Exports(changed, front, sorted(self._initial.keys() - self.variables.keys()), self.dropped_from_path())
+
+
+def is_list_of_folders(name: str) -> bool:
+    """Or of one folder, as CUDA_PATH is."""
+    return name.endswith(("PATH", "_FILENAMES", "_DIRS"))
+
+
+def entries_in(value: str | None) -> list[str]:
+    return _unique((value or "").split(os.pathsep))
+
+
+def added_entries(change: Change) -> list[str]:
+    return [entry for entry in entries_in(change.after) if entry not in entries_in(change.before)]
 
 
 def _unique(entries: Iterable[str]) -> list[str]:

@@ -33,6 +33,7 @@ class Input:
     may_be_empty: bool = True
     is_token: bool = False  # masked, and taken from GITHUB_TOKEN or GH_TOKEN when it is not given
     flag_only: bool = False
+    is_hidden: bool = False  # nobody gives it: a manifest always passes its `manifest_default`
 
 
 def option(help: str, kind: Kind, default: str = "", **details: Any) -> Any:

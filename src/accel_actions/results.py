@@ -15,10 +15,12 @@ class Table:
 
 @dataclass(frozen=True)
 class Exports:
-    """Changes for later steps. `path` holds the folders to put in front of PATH, first one first."""
+    """Changes for later steps."""
 
     variables: dict[str, str] = field(default_factory=dict)
-    path: Sequence[str] = ()
+    path: Sequence[str] = ()  # the folders to put in front of PATH, first one first
+    unset: Sequence[str] = ()
+    off_path: Sequence[str] = ()
 
 
 @dataclass

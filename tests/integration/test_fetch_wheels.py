@@ -13,6 +13,7 @@ import pytest
 import trustme
 
 from accel_actions.job import Job
+from accel_actions.state import STATE_VARIABLE, JobState
 from accel_actions.system.interpreter import inspect
 from accel_actions.wheels.tags import tags_of
 from tests.support import github as stand_in
@@ -49,7 +50,7 @@ def fetch(job, wheels="p", **inputs):
 
 def test_only_the_wheels_for_the_jobs_python_and_sdk_are_fetched_and_then_cached(job, github, scratch, action):
     job.added_path = [str(part("python-3.8") / "bin")]
-    job.env.update(ACCEL_ACTIONS_ACCELERATOR="ipu", ACCEL_ACTIONS_SDK_TAG="330")
+    job.env[STATE_VARIABLE] = JobState("ipu", sdk_tag="330").text()
     names = [
         f"jaxlib-0.3.15+ipu.sdk{sdk}-{python}-none-manylinux2014_{MACHINE}.whl"
         for sdk in (310, 320, 330)

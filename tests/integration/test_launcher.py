@@ -166,7 +166,7 @@ def test_json_is_one_object_on_failure_too(job):
     failure = job.cli("verify-device", "--min-devices", "two", "--json").failed("bad-input", 2).json
     assert "Input min-devices: cannot use 'two'" in failure["message"]
     job.cli("verify-device", "--nonsense", "--json").failed("bad-input", 2)
-    assert job.cli("setup-accelerator", "--accelerator=nope").stdout == ""
+    assert job.cli("setup-accelerator", "--accelerator=nope").stdout == "(exit 2)\n"
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import vendors
 from tests.support.github import GitHub
-from tests.support.packages import wheel
+from tests.support.packages import project, wheel
 from tests.support.parts import part
 
 pytestmark = pytest.mark.usefixtures("uv_in_cache")
@@ -75,3 +75,41 @@ def test_the_command_proves_a_real_framework(job):
     flags = ["--accelerator", "cpu", "--simulated-devices", "2", "--min-devices", "2", "--json"]
     report = json.loads(job.cli("prepare", *flags, env={"PATH": path}).ok().stdout)["report"]
     assert report["frameworks"][0]["devices"] == ["cpu:0", "cpu:1"]
+
+
+def test_none_still_checks_a_named_framework(job):
+    inputs = {"accelerator": "none", "framework": "jax"}
+    job.uses(".", inputs).failed("framework-missing")
+    step = job.uses(".", {**inputs, "environment": part("jax")}).ok()
+    assert (step.outputs["accelerator"], "report" in step.outputs) == ("none", False)
+    assert "computed on cpu" in step.log
+
+
+@pytest.mark.parametrize(("flags", "status"), [("--accelerator cuda", 1), ("--no-such-flag", 2)])
+def test_eval_fails_when_the_command_does(job, flags, status):
+    command = f"eval \"$(sh '{job.action}/launcher/launch.sh' prepare {flags})\"; echo went on"
+    step = job.run(command, {"GITHUB_ACTIONS": None})
+    assert (step.status, step.stdout) == (status, "")
+
+
+def test_the_runners_tokens_reach_no_build(job, scratch):
+    tokens = dict.fromkeys(["ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "GH_TOKEN"], "synthetic-token")
+    job.token = "synthetic-token"
+    project(job.workspace, "mine", on_build=f"Path('{scratch}/seen').write_text(repr(dict(os.environ)))")
+    job.uses(".", {"accelerator": "none", "packages": "."}, tokens).ok()
+    assert "synthetic-token" not in (scratch / "seen").read_text()
+
+
+def test_the_jobs_token_goes_to_no_other_github(job, scratch):
+    job.token = "synthetic-token"
+    with GitHub(token=job.token) as github:
+        github.release("v1", [wheel(scratch / "release", "core")])
+        inputs = {"accelerator": "none", "wheels": "core", "wheels-api-url": github.url}
+        own = {"GITHUB_API_URL": "http://127.0.0.1:9"}
+        assert "No token was sent" in job.uses(".", inputs, own).error
+        assert (
+            "No token was sent" in job.uses(".", {**inputs, "wheels-token": ""}, {**own, "GH_TOKEN": job.token}).error
+        )
+        job.uses(".", inputs, {"GITHUB_API_URL": github.url}).ok()
+        job.token = "another-token"
+        job.uses(".", {**inputs, "wheels-token": "synthetic-token"}, own).ok()

@@ -92,7 +92,7 @@ def test_a_real_conda_toolkit_compiles_and_displaces_no_python(setup, job, scrat
         ({"framework": "jax, caffe"}, "a list of torch"),
         ({"install-sdk": "maybe"}, "true or false"),
         ({"env": "A=1\nno equals sign"}, "line 2"),
-        ({"env": "LD_LIBRARY_PATH=/x:$LD_LIBRARY_PATH"}, "would not be expanded"),
+        ({"env": "XLA_FLAGS=--x $XLA_FLAGS"}, "would not be expanded"),
         ({"environment": "venv", "conda-packages": "cmake"}, "cannot take conda inputs"),
         ({"environment-file": "absent.yml"}, "cannot read absent.yml"),
     ],
@@ -107,7 +107,7 @@ def test_env_wins_over_the_vendor_in_later_calls_too(setup, job, toolkits):
     assert (job.env["CUDA_HOME"], job.env["FLAGS"], job.added_path[0]) == ("/mine", "--a --b", "/tools")
 
 
-AWKWARD = "$(touch pwned) `id` 'a' \"b\" <<EOF ::error::x ##[warning]y %0A é"
+AWKWARD = "$(touch pwned) `id` 'a' \"b\" <<EOF ::error::x##[warning]y %0A é"
 
 
 def test_text_stays_text(setup, job, scratch):

@@ -101,7 +101,7 @@ def test_a_release_for_older_pythons_is_passed_over(job, links):
     wheel(links, "capped", "1.0")
     wheel(links, "capped", "2.0", requires=["torch"], python=">=3,<3.7")
     for _ in range(2):
-        job.env.pop("ACCEL_ACTIONS_ENVIRONMENT", None)
+        job.env.pop("ACCEL_ACTIONS_STATE", None)
         setup(job, "capped").ok()
         assert frozen(job) == ["capped==1.0"]
 

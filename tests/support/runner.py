@@ -93,6 +93,7 @@ class RunnerJob:
             path.mkdir(parents=True, exist_ok=True)
         self.prefix = []  # put before every step's command, to change user or namespace
         self.added_path = []
+        self.token = ""  # github.token
         self.env = {
             **clean_variables(),
             "ACCEL_ACTIONS_LAUNCHER_PYTHON": sys.executable,
@@ -120,12 +121,11 @@ class RunnerJob:
         manifest = yaml.safe_load((folder / "action.yml").read_text())
         assert set(inputs) <= set(manifest["inputs"])
         defaults = {name: spec.get("default", "") for name, spec in manifest["inputs"].items()}
-        values = {**{name: "" if "${{" in text else text for name, text in defaults.items()}, **inputs}
+        context = {"${{ github.token }}": self.token}
+        values = {**{name: context.get(text, text) for name, text in defaults.items()}, **inputs}
+        context.update({f"${{{{ inputs.{name} }}}}": str(value) for name, value in values.items()})
         (step,) = manifest["runs"]["steps"]
-        mapped = {
-            name: str(values[re.fullmatch(r"\${{ inputs\.(\S+) }}", expression)[1]])
-            for name, expression in step["env"].items()
-        }
+        mapped = {name: context[expression] for name, expression in step["env"].items()}
         variables = {**(env or {}), **mapped, "GITHUB_ACTION_PATH": str(folder)}
         return self.start(["/bin/sh", "-ec", step["run"]], variables, manifest["outputs"])
 

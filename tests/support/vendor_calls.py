@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -9,11 +10,12 @@ from accel_actions.accelerators import ACCELERATORS
 from accel_actions.accelerators.base import Setup
 from accel_actions.errors import Failure
 from accel_actions.job import Job
-from accel_actions.setup.sdk import find_sdk
+from accel_actions.setup.sdk import installed_sdks
 from accel_actions.system.interpreter import inspect
 from accel_actions.system.process import Deadline
 from accel_actions.verification.requirements import Requirements
 from accel_actions.verification.verify import Plan, verify
+from accel_actions.versions import has_prefix
 from tests.support.vendors import install_frameworks
 
 
@@ -36,16 +38,21 @@ class Bench:
 
     def set_up(self, version="", frameworks=(), simulated=0):
         """Returns the SDK, and what was exported."""
-        self.job = Job(self.job.variables)
+        state, self.job = self.job.state, Job(self.job.variables)
         python = inspect(sys.executable, self.job)
-        sdk = find_sdk(self.vendor, self.job, python, version, needs_compiler=False)
+        found = installed_sdks(self.vendor, self.job, python)
+        sdk = next((sdk for sdk in found if has_prefix(sdk.version, version)), None)
         setup = Setup(sdk, python, bool(version), frameworks, simulated)
         self.vendor.activate(self.job, setup)
         self.vendor.finish_setup(self.job, setup)
         exports = self.job.exports()
-        self.job.remember("SIMULATED_DEVICES", str(simulated or ""))
-        self.job.remember("SDK_TAG", self.vendor.sdk_tag(sdk.version if sdk else ""))
+        tag = self.vendor.builds.sdk_tag(sdk.version if sdk else "")
+        self.job.state = replace(state, simulated_devices=simulated, sdk_tag=tag)
         return sdk, exports
+
+    def after_setup_with(self, **state):
+        self.job.state = replace(self.job.state, **state)
+        return self
 
     def inventory(self):
         return self.vendor.inventory(self.job, Deadline(120))

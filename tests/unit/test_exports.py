@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from accel_actions.job import Job
-from accel_actions.reporting import print_exports
+from accel_actions.reporting import print_for_eval
 from accel_actions.reporting.github import GitHubReporter
 from accel_actions.reporting.text import markdown_table
 from accel_actions.results import Exports, Result, Table
@@ -55,7 +55,7 @@ def test_any_text_reaches_later_steps_unchanged(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("GITHUB_ENV", str(write(tmp_path / "env")))
     GitHubReporter().publish(Result(exports=Exports(variables)))
     assert parse_records((tmp_path / "env").read_bytes().decode()) == variables
-    print_exports(Exports(variables))
+    print_for_eval(Exports(variables), 0)
     shown = "printf '%s\\0' " + " ".join(f'"${name}"' for name in variables)
     printed = subprocess.run(["sh", "-c", capsys.readouterr().out + shown], capture_output=True, check=True).stdout
     assert printed.decode().split("\0")[:-1] == list(variables.values())
@@ -94,11 +94,11 @@ def test_only_what_a_script_changed_is_taken_over(tmp_path):
         'echo "args: $#"; false; echo $UNSET; cd /; export A="x\ny" KEPT=1 CPATH=/new:$CPATH:/new; hidden=1; return 3'
     )
     job = Job({"PATH": "/usr/bin:/bin", "KEPT": "1", "SHELLOPTS": "errexit:nounset"})
-    sourced = source([write(tmp_path / "enable", lines)], job.variables)
+    sourced = source([write(tmp_path / "enable", lines)], job)
     sourced.apply(job)
     assert (sourced.finished.returncode, sourced.finished.tail(), sourced.completed) == (3, "args: 0", True)
-    assert job.exports() == Exports({"A": "x\ny", "CPATH": "/new"}, [])
-    assert not source([write(tmp_path / "leaves", "exit 0")], job.variables).completed
+    assert job.exports() == Exports({"A": "x\ny", "CPATH": "/new"}, [], [], [])
+    assert not source([write(tmp_path / "leaves", "exit 0")], job).completed
 
 
 def test_silent_work_shows_progress(capsys):

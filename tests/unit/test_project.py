@@ -4,10 +4,12 @@ import ast
 import re
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 import yaml
 
+from accel_actions.causes import Cause
 from tests.support.parts import ROOT
 
 PACKAGE = ROOT / "src/accel_actions"
@@ -22,8 +24,9 @@ LAYERS = [
     {"reporting"},
     {"system"},
     {"job", "options"},
+    {"state"},
     {"errors"},
-    {"probes", "results", "versions"},
+    {"causes", "probes", "results", "versions"},
     {"__init__", "__version__"},
 ]
 
@@ -44,17 +47,13 @@ def test_imports_run_downwards():
 
 
 def test_each_cause_has_one_troubleshooting_entry():
-    raised = {
-        call.args[0].value
-        for tree in SOURCES.values()
-        for call in ast.walk(tree)
-        if isinstance(call, ast.Call)
-        and getattr(call.func, "id", getattr(call.func, "attr", "")) in ("Failure", "_on_runner", "__init__")
-        and call.args
-        and isinstance(call.args[0], ast.Constant)
-    }
     entries = re.findall(r"(?m)^### (.+)", (ROOT / "docs/troubleshooting.md").read_text())
-    assert sorted(entries) == sorted(raised)
+    assert sorted(entries) == sorted(get_args(Cause))
+
+
+def test_each_cause_is_used():
+    nodes = [node for path, tree in SOURCES.items() if path.name != "causes.py" for node in ast.walk(tree)]
+    assert set(get_args(Cause)) <= {node.value for node in nodes if isinstance(node, ast.Constant)}
 
 
 def documents():

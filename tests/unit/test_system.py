@@ -57,9 +57,10 @@ def test_partitions_keep_repositories_and_pull_requests_apart(tmp_path, monkeypa
         return Cache(str(tmp_path)).partition("builds", sdk)
 
     assert partition("a/a", "push") == partition("a/a", "schedule")
-    assert partition("a/a", "pull_request") == partition("a/a", "pull_request_target")
+    assert partition("a/a", "pull_request") == partition("a/a", "pull_request_review")
     others = [partition("a/b", "push"), partition("a/a", "pull_request"), partition("a/a", "push", "13")]
-    assert len({partition("a/a", "push"), *others}) == 4
+    others.append(partition("a/a", "pull_request_target"))
+    assert len({partition("a/a", "push"), *others}) == 5
 
 
 @pytest.mark.parametrize(("is_full", "left"), [(False, {"idle", "mine", "running"}), (True, {"mine", "running"})])

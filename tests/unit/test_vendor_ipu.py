@@ -73,7 +73,7 @@ def test_the_model_passes_only_when_it_was_asked_for(machine, framework):
     assert not bench.set_up(simulated=3)[1].variables
     found = bench.verify(framework, count=3)
     assert (found["device-name"], found["report"]["simulated"]) == ("IPU model", True)
-    bench.set(ACCEL_ACTIONS_SIMULATED_DEVICES="").fails("simulator", framework)
+    bench.after_setup_with(simulated_devices=0).fails("simulator", framework)
     vendors.ipu(machine, 2)
     bench.fails("simulator", framework)
 
@@ -84,7 +84,7 @@ def test_jax_is_asked_whether_it_emulates_and_other_frameworks_switches_do_not_m
 
 
 def test_the_model_needs_the_sdk(machine):
-    Bench("ipu", machine).set(ACCEL_ACTIONS_SIMULATED_DEVICES="2").fails("driver-missing")
+    Bench("ipu", machine).after_setup_with(simulated_devices=2).fails("driver-missing")
 
 
 def test_a_pod_is_on_no_bus(machine):
@@ -123,4 +123,4 @@ def test_wrong_builds(ipu):
 def test_simulated_cpus_are_no_ipu_model(machine):
     bench = Bench("ipu", machine, vendors.ipu(machine, 0))
     bench.set_up()
-    bench.set(ACCEL_ACTIONS_ACCELERATOR="cpu", ACCEL_ACTIONS_SIMULATED_DEVICES="2").fails("no-device")
+    bench.after_setup_with(accelerator="cpu", simulated_devices=2).fails("no-device")

@@ -28,7 +28,7 @@ from accel_actions.accelerators import ACCELERATORS
     ],
 )
 def test_a_mark_belongs_to_one_vendor(local_version, name, version):
-    read = {other: vendor.read_mark(local_version) for other, vendor in ACCELERATORS.items()}
+    read = {other: vendor.builds.read_mark(local_version) for other, vendor in ACCELERATORS.items()}
     assert read == {other: version if other == name else None for other in ACCELERATORS}
 
 
@@ -45,11 +45,13 @@ def test_a_mark_belongs_to_one_vendor(local_version, name, version):
 )
 def test_which_wheels_an_sdk_runs(name, sdk_version, tag, runs, does_not_run):
     vendor = ACCELERATORS[name]
-    assert vendor.sdk_tag(sdk_version) == tag
-    available = vendor.read_tag(tag)
-    assert [mark for mark in runs + does_not_run if vendor.can_run(vendor.read_mark(mark), available)] == runs
+    assert vendor.builds.sdk_tag(sdk_version) == tag
+    available = vendor.builds.read_tag(tag)
+    assert [
+        mark for mark in runs + does_not_run if vendor.builds.can_run(vendor.builds.read_mark(mark), available)
+    ] == runs
 
 
 @pytest.mark.parametrize("tag", ["330", "sdk330", "3.3.0", "ipu.sdk330"])
 def test_spellings_of_a_poplar_tag(tag):
-    assert ACCELERATORS["ipu"].read_tag(tag) == (3, 3, 0)
+    assert ACCELERATORS["ipu"].builds.read_tag(tag) == (3, 3, 0)

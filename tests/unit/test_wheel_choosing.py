@@ -8,6 +8,7 @@ from accel_actions.accelerators import ACCELERATORS
 from accel_actions.errors import BadInput, Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
+from accel_actions.state import STATE_VARIABLE, JobState
 from accel_actions.wheels import local
 from accel_actions.wheels.choose import Chooser
 from accel_actions.wheels.sdk import JobSdk
@@ -22,7 +23,7 @@ def builds(*marks, version="1.0"):
 
 
 def chooser(tag="", python=PY38, prerelease=False, **notes):
-    job = Job({f"ACCEL_ACTIONS_{name.upper()}": value for name, value in notes.items()})
+    job = Job({STATE_VARIABLE: JobState(**notes).text()})
     return Chooser(python, JobSdk(job, tag), Reporter(), prerelease)
 
 
@@ -73,14 +74,14 @@ def test_setups_notes_decide_unless_a_tag_is_given():
 
 @pytest.mark.parametrize(("driver", "mark"), [((13, 0), "cu130"), ((12, 4), "cu121"), ((12, 0), "cu118")])
 def test_without_a_toolkit_the_driver_decides(monkeypatch, driver, mark):
-    monkeypatch.setattr(ACCELERATORS["cuda"], "driver_sdk_version", lambda job: driver)
+    monkeypatch.setattr(ACCELERATORS["cuda"].builds, "driver_sdk_version", lambda job: driver)
     assert choose(EVERY_VENDOR, using=chooser(accelerator="cuda")) == builds(mark)
     assert "driver runs up to" in failure("no-wheel-fits", builds("cu140"), using=chooser(accelerator="cuda"))
 
 
 @pytest.mark.parametrize("notes", [{}, {"accelerator": "none"}, {"accelerator": "cuda"}, {"accelerator": "ipu"}])
 def test_an_unknown_sdk_with_different_builds_asks_for_the_tag(monkeypatch, notes):
-    monkeypatch.setattr(ACCELERATORS["cuda"], "driver_sdk_version", lambda job: ())
+    monkeypatch.setattr(ACCELERATORS["cuda"].builds, "driver_sdk_version", lambda job: ())
     assert "sdk-tag" in failure("sdk-unknown", EVERY_VENDOR, using=chooser(**notes))
 
 
@@ -237,7 +238,7 @@ def test_no_asset_name_gives_a_file_outside_the_folder():
 def choose_local(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(local, "tags_of", lambda python, job: PY38)
-    job = Job({"ACCEL_ACTIONS_ACCELERATOR": "cuda", "ACCEL_ACTIONS_SDK_TAG": "cu126"})
+    job = Job({STATE_VARIABLE: JobState("cuda", sdk_tag="cu126").text()})
     return lambda *patterns: local.choose_local(patterns, job, None, Reporter())
 
 

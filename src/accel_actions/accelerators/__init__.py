@@ -30,7 +30,7 @@ ALIASES = {alias: vendor.name for vendor in _VENDORS for alias in vendor.aliases
 def choose(name: str, job: Job) -> Accelerator:
     """`auto` keeps what an earlier setup call chose, and otherwise goes by the hardware."""
     if name == "auto":
-        name = job.recall("ACCELERATOR")
+        name = job.state.accelerator
     return ACCELERATORS.get(name) or _detect(job)
 
 

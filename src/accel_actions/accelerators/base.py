@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterable, Mapping, Protocol, Sequence
 
+from accel_actions.accelerators.builds import Builds
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline
-from accel_actions.versions import Numbers
 
 
 class Presence(enum.IntEnum):
@@ -25,6 +25,7 @@ class Sdk:
     path: Path
     version: str  # empty when it does not say
     has_compiler: bool = True
+    is_ours: bool = False  # install-sdk put it there
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ class FrameworkRun:
 
 class Accelerator(Protocol):
     name: str
+    builds: Builds
     noun: str  # "GPU", as in "JAX cannot use the GPU"
     aliases: Sequence[str] = ()
     has_sdk: bool = True
@@ -134,25 +136,3 @@ class Accelerator(Protocol):
     def explain(self, run: FrameworkRun, job: Job, inventory: Inventory) -> Failure | None:
         """Names the cause of a failed run, or rejects one that passed on another vendor's device."""
         return None
-
-    def sdk_tag(self, version: str) -> str:
-        """The `sdk-tag` output for an SDK's version, which is empty when there is no SDK."""
-        return ""
-
-    def read_mark(self, local_version: str) -> Numbers | None:
-        """The SDK version in a wheel's local version: () if it names none, None if the mark is not this vendor's."""
-        return None
-
-    def read_tag(self, sdk_tag: str) -> Numbers | None:
-        return self.read_mark(sdk_tag)
-
-    def can_run(self, built_for: Numbers, available: Numbers) -> bool:
-        """Whether a wheel that `read_mark` read as `built_for` runs on the SDK that `read_tag` read as `available`."""
-        return built_for == available
-
-    def driver_sdk_version(self, job: Job) -> Numbers:
-        """For a job with no SDK, whose wheels bring their runtime: the newest version that the driver runs."""
-        return ()
-
-    def driver_can_run(self, built_for: Numbers, driver: Numbers) -> bool:
-        return built_for <= driver

@@ -34,6 +34,8 @@ class Options:
     token: str = option(
         "A token that can read the repository's contents.", TEXT, is_token=True, manifest_default="${{ github.token }}"
     )
+    api_url: str = option("The API of another GitHub than the workflow's own, such as `https://HOST/api/v3`.", TEXT)
+    job_token: str = option("", TEXT, is_token=True, manifest_default="${{ github.token }}", is_hidden=True)
     cache_dir: str = option("Where to keep the cache. If empty, under `RUNNER_TOOL_CACHE`.", TEXT)
 
 

@@ -7,12 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from accel_actions.commands import fetch_wheels, setup_accelerator, verify_device
-from accel_actions.errors import BadInput, Failure
+from accel_actions.errors import BadInput, shown_on_failure
 from accel_actions.job import Job
 from accel_actions.options import BOOLEAN, option, same_as
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result
-from accel_actions.setup.phases import set_up
+from accel_actions.setup.call import begin
+from accel_actions.setup.install import install_packages
+from accel_actions.setup.interpreter import enter_environment, python_so_far
+from accel_actions.setup.outcome import conclude, describe
+from accel_actions.setup.sdk import find_sdk, install_sdk, settle_sdk
+from accel_actions.setup.variables import activated, stop_if_there_is_no_device
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.verification.requirements import Memory
 
@@ -28,6 +33,8 @@ class Options(setup_accelerator.Options):
     wheels_prerelease: bool = same_as(fetch_wheels.Options, "prerelease")
     wheels_sha256: tuple[str, ...] = same_as(fetch_wheels.Options, "sha256")
     wheels_token: str = same_as(fetch_wheels.Options, "token")
+    wheels_api_url: str = same_as(fetch_wheels.Options, "api-url")
+    job_token: str = same_as(fetch_wheels.Options, "job-token")
     verify: bool = option("Check the device. Turn it off for a job that only compiles.", BOOLEAN, "true")
     min_devices: int = same_as(verify_device.Options, "min-devices")
     min_free_memory: Memory | None = same_as(verify_device.Options, "min-free-memory")
@@ -45,28 +52,32 @@ NEEDS_RUNNER_FILES = True
 
 
 def run(options: Options, reporter: Reporter) -> Result:
-    job, result = Job(), Result()
     request = _wheel_request(options) if options.wheels else None
-
-    def fetch_release(job: Job, python: Interpreter) -> list[Path]:
-        from accel_actions.wheels.fetch import fetch
-
-        assert request
-        fetched = fetch(request, job, python, reporter)
-        result.add(Result({"wheels-tag": fetched.tag}, [fetched.table]))
-        return fetched.files
-
-    try:
-        setup = set_up(options, job, reporter, fetch_release if request else None, needs_device=options.verify)
-        result.add(setup)
+    call = begin(options, Job(), reporter, fetches_wheels=bool(request))
+    with shown_on_failure(Result()) as result:
+        python = python_so_far(call)
+        sdk = find_sdk(call, python)
+        if options.verify:
+            stop_if_there_is_no_device(call, sdk, python)
+        sdk = sdk or install_sdk(call)
+        if call.wants_environment:
+            environment = enter_environment(call, sdk, python)
+            building = activated(call, sdk, environment.python)
+            wheels = _fetch(request, building, environment.python, reporter, result) if request else []
+            python = install_packages(call, environment, building, wheels)
+        job = activated(call, settle_sdk(call, sdk, python), python, is_final=True)
+        result.add(describe(job, python))
         if options.verify:
             result.add(_verify(options, job, reporter))
-    except Failure as failure:
-        result.add(failure.result)
-        failure.result = result
-        raise
-    result.exports = setup.exports
-    return result
+    return conclude(result, job)
+
+
+def _fetch(request: Request, job: Job, python: Interpreter, reporter: Reporter, result: Result) -> list[Path]:
+    from accel_actions.wheels.fetch import fetch
+
+    fetched = fetch(request, job, python, reporter)
+    result.add(Result({"wheels-tag": fetched.tag}, [fetched.table]))
+    return fetched.files
 
 
 def _wheel_request(options: Options) -> Request:
@@ -81,18 +92,21 @@ def _wheel_request(options: Options) -> Request:
         sdk_tag="",
         sha256=options.wheels_sha256,
         token=options.wheels_token,
+        api_url=options.wheels_api_url,
+        job_token=options.job_token,
         cache_dir=options.cache_dir,
         input_prefix="wheels-",
     )
 
 
 def _verify(options: Options, job: Job, reporter: Reporter) -> Result:
-    if job.recall("ACCELERATOR") == "none":
-        if options.min_devices > 1 or options.min_free_memory or options.device_name:
-            raise BadInput("accelerator", "none has no device to meet the requirements", "the accelerator to check")
+    has_device = job.state.accelerator != "none"
+    if not has_device and (options.min_devices > 1 or options.min_free_memory or options.device_name):
+        raise BadInput("accelerator", "none has no device to meet the requirements", "the accelerator to check")
+    if not has_device and not set(job.state.frameworks) - {"auto"}:
         return Result()
     checks = verify_device.Options(
-        accelerator="auto",
+        accelerator="auto" if has_device else "cpu",
         framework=options.framework,
         min_devices=options.min_devices,
         min_free_memory=options.min_free_memory,
@@ -101,4 +115,5 @@ def _verify(options: Options, job: Job, reporter: Reporter) -> Result:
         wait=options.verify_wait,
         timeout=options.verify_timeout,
     )
-    return verify_device.check(checks, job, reporter, timeout_input="verify-timeout")
+    checked = verify_device.check(checks, job, reporter, timeout_input="verify-timeout")
+    return checked if has_device else Result(tables=checked.tables)

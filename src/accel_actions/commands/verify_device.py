@@ -52,7 +52,7 @@ def run(options: Options, reporter: Reporter) -> Result:
 
 
 def check(options: Options, job: Job, reporter: Reporter, timeout_input: str = "timeout") -> Result:
-    frameworks = options.framework or job.recall("FRAMEWORK").split()
+    frameworks = options.framework or job.state.frameworks
     requirements = Requirements(options.min_devices, options.min_free_memory, options.device_name)
     plan = Plan(frameworks, requirements, options.wait, options.timeout, options.python, timeout_input)
     return verify(accelerators.choose(options.accelerator, job), job, plan, reporter)

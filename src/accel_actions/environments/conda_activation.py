@@ -37,7 +37,7 @@ def run_hooks(job: Job, prefix: Path, already_run: Collection[Path] = ()) -> Non
     scripts = [script for script in hooks(prefix) if script not in already_run]
     if not scripts:
         return
-    sourced = source(scripts, {**job.variables, "CONDA_PREFIX": str(prefix)})
+    sourced = source(scripts, job, CONDA_PREFIX=str(prefix))
     if not sourced.completed:
         problem = f"An activation script in {scripts[0].parent} ended the shell"
         raise Failure("install-failed", problem, [sourced.finished.tail()], remedy="change the package that has it.")

@@ -34,7 +34,7 @@ def build_key(job: Job) -> list[object]:
     """What changes the result of a source build, which uv and a kept environment would otherwise reuse."""
     variables = {name: value for name, value in job.variables.items() if _BUILD_VARIABLES.fullmatch(name)}
     variables.pop("RUNNER_ARCH", None)
-    notes = [job.recall("ACCELERATOR"), job.recall("SDK_PATH"), job.recall("SDK_VERSION")]
+    notes = [job.state.accelerator, job.state.sdk_path, job.state.sdk_version]
     return [host.distribution(), *notes, sorted(variables.items())]
 
 

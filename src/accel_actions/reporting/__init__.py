@@ -1,10 +1,10 @@
 """A command's progress and result, to GitHub or to a terminal."""
 
-from accel_actions.reporting.stdout import print_exports, print_json
+from accel_actions.reporting.stdout import print_for_eval, print_json
 from accel_actions.reporting.terminal import Reporter
 from accel_actions.system import runner
 
-__all__ = ["Reporter", "choose_reporter", "print_exports", "print_json"]
+__all__ = ["Reporter", "choose_reporter", "print_for_eval", "print_json"]
 
 
 def choose_reporter() -> Reporter:

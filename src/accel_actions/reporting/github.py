@@ -67,7 +67,10 @@ class GitHubReporter(Reporter):
         super().publish(result)
         # The runner puts the last line first.
         _append("PATH", "\n".join(reversed(result.exports.path)))
-        _append("ENV", _records(result.exports.variables))
+        # A runner can neither unset a variable nor shorten PATH.
+        _append("ENV", _records({**dict.fromkeys(result.exports.unset, ""), **result.exports.variables}))
+        if folders := ", ".join(result.exports.off_path):
+            self.warning(f"Setup took {folders} off PATH, but later steps will still see that.")
         outputs = {name: _output_value(value) for name, value in result.outputs.items()}
         try:
             _append("OUTPUT", _records(outputs))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn, Sequence
 
@@ -37,6 +37,9 @@ class Wanted:
 class Environment:
     python: Interpreter
     kept: KeptEnvironment | None = None
+    original: Interpreter | None = None  # the job's Python before this one
+    is_from_earlier_call: bool = False
+    pip_arguments: Sequence[str] = ()  # what its environment file leaves to pip
 
     def install(self, installer: Installer, arguments: Sequence[str]) -> Interpreter:
         """Gives the Python as it is afterwards."""
@@ -61,11 +64,14 @@ class Environments:
 
     def enter(self, wanted: Wanted) -> Environment:
         environment = self._enter(wanted)
-        self._job.remember("ENVIRONMENT", environment.python.executable)
+        environment.original = self._python
+        environment.is_from_earlier_call = environment.python.executable == self._job.state.python
+        self._job.state = replace(self._job.state, python=environment.python.executable)
         if "user" in configured(self._job, []).options:  # a later pip install would miss the environment
             self._job.set("PIP_USER", "0")
         if wanted.conda:
             self._job.variables.update(wanted.conda.variables)
+            environment.pip_arguments = wanted.conda.pip_arguments
         return environment
 
     def _enter(self, wanted: Wanted) -> Environment:
@@ -94,7 +100,7 @@ class Environments:
 
     def _earlier(self, wanted: Wanted) -> Interpreter | None:
         """What an earlier setup call of this job chose, if it can serve this one too."""
-        executable = self._job.recall("ENVIRONMENT")
+        executable = self._job.state.python
         if not os.path.exists(executable):
             return None
         python = inspect(executable, self._job)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from accel_actions import accelerators, frameworks
 from accel_actions.errors import BadInput
 from accel_actions.options import BOOLEAN, COUNT, LINES, NAMES, TEXT, Kind, choice, option
-from accel_actions.setup.user_variables import VARIABLES
+from accel_actions.setup.user_variables import ASSIGNMENTS, Assignment
 from accel_actions.versions import numbers
 
 ENVIRONMENT_KINDS = ("auto", "venv", "conda", "current")
@@ -58,7 +58,10 @@ class SetupOptions:
         "vendor's variables and what gets verified, and installs nothing.",
         frameworks.FRAMEWORKS,
     )
-    env: dict[str, str] = option("`NAME=value` lines to export. They win over the vendor's values.", VARIABLES)
+    env: tuple[Assignment, ...] = option(
+        "`NAME=value` lines to export. They win over the vendor's values; a search path goes in front of the job's.",
+        ASSIGNMENTS,
+    )
     environment: str = option(
         "`venv`, `conda`, `current`, the folder of an existing environment, or `auto`.",
         Kind("venv, conda, current, auto or a folder", _environment),

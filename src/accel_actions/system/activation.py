@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
-from typing import Iterable, Mapping, Sequence
+from typing import Collection, Mapping, Sequence
 
 from accel_actions.errors import Failure
-from accel_actions.job import Folder, Job
+from accel_actions.job import Folder, Job, entries_in, is_list_of_folders
+from accel_actions.state import Change
 from accel_actions.system.process import Deadline, Finished, run
 
 _SECONDS = 120
@@ -29,22 +30,36 @@ _SHELL_VARIABLES = {"_", "BASH_ENV", "BASHOPTS", "OLDPWD", "PS1", "PWD", "SHELLO
 @dataclass(frozen=True)
 class Sourced:
     finished: Finished  # the last script's status, and what the scripts printed
-    changes: dict[str, str]
+    changes: dict[str, Change]
     completed: bool  # no script ended the shell
 
-    def apply(self, job: Job, *, leave_out: Iterable[str] = ()) -> None:
-        skipped = set(leave_out)
-        for name, value in self.changes.items():
-            if name in skipped:
+    def apply(self, job: Job, *, leave_out: Collection[str] = ()) -> None:
+        """The job may have gained folders since the scripts ran, and keeps them."""
+        for name, change in self.changes.items():
+            if name in leave_out:
                 continue
-            job.set(name, value)
-            if name.endswith(("PATH", "_FILENAMES")):
-                # To man, an empty entry means the system's own folders.
-                ending = os.pathsep if name == "MANPATH" else ""
-                job.set(name, os.pathsep.join(job.entries(name)) + ending)
+            if not is_list_of_folders(name):
+                job.set(name, change.after)
+                continue
+            seen, after = entries_in(change.before), entries_in(change.after)
+            gained = [entry for entry in job.entries(name) if entry not in seen]
+            place = next((index for index, entry in enumerate(after) if entry in seen), len(after))
+            merged = dict.fromkeys([*after[:place], *gained, *after[place:]])
+            # To man, an empty entry means the system's own folders.
+            job.set(name, os.pathsep.join(merged) + (os.pathsep if name == "MANPATH" else ""))
 
 
-def source(scripts: Sequence[Folder], variables: Mapping[str, str]) -> Sourced:
+def source(scripts: Sequence[Folder], job: Job, **overrides: str | None) -> Sourced:
+    """Runs the scripts once a call, however often it is asked. An override of None unsets a variable for them."""
+    key = tuple(map(str, scripts))
+    if key not in job.sourced:
+        variables = {name: value for name, value in {**job.variables, **overrides}.items() if value is not None}
+        job.sourced[key] = _capture(scripts, variables)
+    sourced: Sourced = job.sourced[key]
+    return sourced
+
+
+def _capture(scripts: Sequence[Folder], variables: Mapping[str, str]) -> Sourced:
     bash = Job(variables).which("bash")
     if not bash:
         raise Failure(
@@ -59,7 +74,7 @@ def source(scripts: Sequence[Folder], variables: Mapping[str, str]) -> Sourced:
     after = dict(record.partition("=")[::2] for record in finished.stdout.split("\0") if record)
     completed = bool(after.pop("__COMPLETED", ""))
     changes = {
-        name: value
+        name: Change(before.get(name), value)
         for name, value in after.items()
         if before.get(name) != value and name not in _SHELL_VARIABLES and re.fullmatch(r"[A-Za-z_]\w*", name)
     }

@@ -25,5 +25,7 @@ def temporary_folder() -> Path | None:
 def trust_scope() -> tuple[str, str]:
     """Jobs share cached files only within one repository, and pull requests only with other pull requests."""
     repository = f"{os.environ.get('GITHUB_SERVER_URL', '')}/{os.environ.get('GITHUB_REPOSITORY', '')}"
-    is_pull_request = os.environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request")
-    return repository, "pull-request" if is_pull_request else "other"
+    event = os.environ.get("GITHUB_EVENT_NAME", "")
+    if event == "pull_request_target":  # it has secrets, so it may not run a fork's files, yet it may check one out
+        return repository, "pull-request-target"
+    return repository, "pull-request" if event.startswith("pull_request") else "other"

@@ -63,7 +63,7 @@ class Client:
         raise Failure("unexpected-answer", f"{host_of(url)} redirects without end", fix_in="runner")
 
     def _is_api(self, url: str) -> bool:
-        return _origin(url) == _origin(self.api_url)
+        return origin(url) == origin(self.api_url)
 
     def _authorise(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if self._token and self._is_api(request.url or ""):
@@ -99,7 +99,7 @@ def host_of(url: str) -> str:
     return re.sub(r"^\w+://([^/?#]*@)?|[/?#].*", "", url)
 
 
-def _origin(url: str) -> tuple[str, str | None, int]:
+def origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 

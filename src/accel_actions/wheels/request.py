@@ -7,7 +7,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Sequence
 
-from accel_actions.errors import BadInput, Failure
+from accel_actions.errors import BadInput
+from accel_actions.wheels.client import origin
 from accel_actions.wheels.pins import Pins
 from accel_actions.wheels.wanted import Wanted, parse_wanted
 
@@ -22,19 +23,23 @@ class Request:
     sdk_tag: str = ""
     sha256: Sequence[str] = ()
     token: str = field(default="", repr=False)
+    api_url: str = ""
+    job_token: str = field(default="", repr=False)  # good on the workflow's own GitHub only
     cache_dir: str = ""
-    input_prefix: str = ""  # the root action has `wheels-` before repository, tag, prerelease, sha256 and token
+    input_prefix: str = ""  # the root action has `wheels-` before the names of these inputs
 
     wanted: list[Wanted] = field(init=False)
     pins: Pins = field(init=False)
     source: str = field(init=False)  # the repository, with its default filled in
-    api_url: str = field(init=False)
 
     def __post_init__(self) -> None:
         self.wanted = parse_wanted(self.wheels)
         self.pins = Pins(self.sha256, self.input("sha256"))
         self.source = self.repository or os.environ.get("GITHUB_REPOSITORY", "")
-        self.api_url = _api_url()
+        own_api = _api_url(os.environ.get("GITHUB_API_URL", "") or "https://api.github.com", "GITHUB_API_URL")
+        self.api_url = _api_url(self.api_url or own_api, self.input("api-url"))
+        if self.token == self.job_token and origin(self.api_url) != origin(own_api):
+            self.token = ""
         if not re.fullmatch(r"[\w-]+/(?!\.\.?$)[\w.-]+", self.source, re.ASCII):
             problem = f"cannot use {self.source!r}" if self.source else "it is needed outside GitHub"
             raise BadInput(self.input("repository"), problem, "an owner and a name, such as org/project")
@@ -62,11 +67,8 @@ class Request:
         return self.exact_tag if re.search(r"[*?\[]", self.tag) else ""
 
 
-def _api_url() -> str:
-    url = os.environ.get("GITHUB_API_URL", "").strip().rstrip("/") or "https://api.github.com"
+def _api_url(text: str, name: str) -> str:
+    url = text.strip().rstrip("/")
     if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[\w./-]*)?", url, re.IGNORECASE):
-        remedy = "set it to an address such as https://HOST/api/v3."
-        failure = Failure("bad-input", f"GITHUB_API_URL cannot be {url!r}", fix_in="runner", remedy=remedy)
-        failure.exit_status = 2
-        raise failure
+        raise BadInput(name, f"cannot use {url!r}", "an address such as https://HOST/api/v3")
     return url

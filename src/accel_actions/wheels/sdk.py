@@ -21,7 +21,7 @@ def marks(wheel: Wheel) -> dict[str, Numbers]:
 
 @lru_cache(maxsize=None)
 def _marks_in(local_version: str) -> dict[str, Numbers]:
-    read = {name: vendor.read_mark(local_version) for name, vendor in ACCELERATORS.items()}
+    read = {name: vendor.builds.read_mark(local_version) for name, vendor in ACCELERATORS.items()}
     return {name: version for name, version in read.items() if version is not None}
 
 
@@ -34,11 +34,11 @@ class JobSdk:
 
     def __init__(self, job: Job, given_tag: str = "") -> None:
         self._job = job
-        self.tag = re.sub(r"[\s_-]+", ".", given_tag or job.recall("SDK_TAG")).lower().lstrip("+")
-        self.vendor = ACCELERATORS.get(job.recall("ACCELERATOR"))
+        self.tag = re.sub(r"[\s_-]+", ".", given_tag or job.state.sdk_tag).lower().lstrip("+")
+        self.vendor = ACCELERATORS.get(job.state.accelerator)
         if self.tag and (given_tag or not self.vendor):
             self.vendor = _vendor_of(self.tag, self.vendor)
-        self._version = (self.vendor and self.tag and self.vendor.read_tag(self.tag)) or ()
+        self._version = (self.vendor and self.tag and self.vendor.builds.read_tag(self.tag)) or ()
 
     def __str__(self) -> str:
         if not self.vendor:
@@ -51,7 +51,7 @@ class JobSdk:
 
     @cached_property
     def _driver_version(self) -> Numbers:
-        return self.vendor.driver_sdk_version(self._job) if self.vendor else ()
+        return self.vendor.builds.driver_sdk_version(self._job) if self.vendor else ()
 
     def built_for(self, wheel: Wheel) -> Numbers:
         return marks(wheel).get(self.vendor.name, ()) if self.vendor else ()
@@ -73,8 +73,10 @@ class JobSdk:
         if not built_for:
             return ""
         if self._version:
-            return "" if self.vendor.can_run(built_for, self._version) else f"it is built for {build}, not {self}"
-        if self.vendor.driver_can_run(built_for, self._driver_version):
+            return (
+                "" if self.vendor.builds.can_run(built_for, self._version) else f"it is built for {build}, not {self}"
+            )
+        if self.vendor.builds.driver_can_run(built_for, self._driver_version):
             return ""
         return f"it is built for {build}, and the driver runs up to {dotted(self._driver_version)}"
 
@@ -86,7 +88,7 @@ class JobSdk:
 
 def _vendor_of(tag: str, preferred: Accelerator | None) -> Accelerator:
     for vendor in (preferred, *ACCELERATORS.values()):
-        if vendor and vendor.read_tag(tag) is not None:
+        if vendor and vendor.builds.read_tag(tag) is not None:
             return vendor
     accepts = "the SDK as wheels name it, such as cu128, rocm6.2, sdk330, maca3.0.0, xpu or cpu"
     raise BadInput("sdk-tag", f"{tag!r} names no SDK", accepts)

@@ -7,6 +7,7 @@ from typing import Any
 from accel_actions.accelerators import evidence
 from accel_actions.accelerators.base import Device, Inventory
 from accel_actions.accelerators.cuda import hardware
+from accel_actions.causes import Cause
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system import host
@@ -60,7 +61,7 @@ def _symptom(error: dict[str, Any]) -> str:
     return f"{error['call']} returned {error['code']} {error['name']}".strip() + "."
 
 
-def _on_runner(cause: str, problem: str, *facts: str, remedy: str) -> Failure:
+def _on_runner(cause: Cause, problem: str, *facts: str, remedy: str) -> Failure:
     return Failure(cause, problem, facts, fix_in="runner", remedy=remedy)
 
 

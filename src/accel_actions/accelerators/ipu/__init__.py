@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Iterable
 
-from accel_actions.accelerators import evidence, marks
+from accel_actions.accelerators import evidence
+from accel_actions.accelerators import marks as marks
 from accel_actions.accelerators.base import Accelerator, FrameworkRun, Inventory, Presence, Sdk, Setup, Target
 from accel_actions.accelerators.ipu import devices, model, sdk
+from accel_actions.accelerators.ipu.builds import IpuBuilds
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline
-from accel_actions.versions import Numbers, dotted, numbers
+from accel_actions.versions import Numbers as Numbers
+from accel_actions.versions import dotted
+from accel_actions.versions import numbers as numbers
 
 # A framework attaches to as many IPUs as it is told to, not to all that there are.
 _TARGETS = {
@@ -35,6 +38,7 @@ _TARGETS = {
 
 class Ipu(Accelerator):
     name = "ipu"
+    builds = IpuBuilds()
     noun = "IPU"
     aliases = ("poplar",)
     can_simulate = True
@@ -76,7 +80,7 @@ class Ipu(Accelerator):
 
     def _explain_jax(self, run: FrameworkRun, job: Job) -> Failure | None:
         jaxlib = run.python.distributions.get("jaxlib", "")
-        built_for, available = self.read_mark(jaxlib.partition("+")[2]), self.read_tag(job.recall("SDK_TAG"))
+        built_for, available = self.builds.read_mark(jaxlib.partition("+")[2]), self.builds.read_tag(job.state.sdk_tag)
         if jaxlib and built_for is None and "nknown backend" in run.output:
             return evidence.wrong_build(self, run, f"has jaxlib {jaxlib}, which is not Graphcore's")
         if built_for and available and built_for != available:
@@ -87,18 +91,3 @@ class Ipu(Accelerator):
                 remedy="install the jaxlib for this SDK, which fetch-wheels picks, or set sdk-version.",
             )
         return None
-
-    def sdk_tag(self, version: str) -> str:
-        return "".join(map(str, numbers(version)[:3]))
-
-    def read_mark(self, local_version: str) -> Numbers | None:
-        return marks.version_after(r"ipu(?:\.?sdk)?", local_version)
-
-    def read_tag(self, sdk_tag: str) -> Numbers | None:
-        """`330`, `sdk330`, `3.3.0` or the whole mark."""
-        found = re.fullmatch(r"(?:sdk)?(\d{3}|\d\.\d+\.\d+)", sdk_tag)
-        return self.read_mark(f"ipu.sdk{found[1]}" if found else sdk_tag)
-
-    def can_run(self, built_for: Numbers, available: Numbers) -> bool:
-        """Poplar keeps no binary compatibility, even between patch releases."""
-        return built_for in ((), available)

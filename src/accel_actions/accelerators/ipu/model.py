@@ -21,7 +21,7 @@ _SWITCHES = (
 
 def count(job: Job) -> int:
     """Simulated CPUs, from a setup for `cpu`, are no request for the model."""
-    return 0 if job.recall("ACCELERATOR") == "cpu" else int(job.recall("SIMULATED_DEVICES") or 0)
+    return 0 if job.state.accelerator == "cpu" else job.state.simulated_devices
 
 
 def turn_on(job: Job, devices: int) -> None:

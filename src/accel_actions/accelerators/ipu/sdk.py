@@ -99,8 +99,7 @@ def _disable(job: Job, poplar: Path) -> None:
 
 def _source(job: Job, script: Path) -> None:
     # If the guard's variable is set, even to nothing, Poplar's script changes nothing and still returns 0.
-    unguarded = {name: value for name, value in job.variables.items() if name != _GUARD}
-    sourced = activation.source([script], unguarded)
+    sourced = activation.source([script], job, **{_GUARD: None})
     if "already been enabled" in sourced.finished.stderr:
         raise layout.script_failed(script, "refused to run, because another Poplar SDK is enabled", sourced)
     if not sourced.changes:

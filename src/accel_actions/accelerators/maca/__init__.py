@@ -5,14 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Iterable
 
-from accel_actions.accelerators import evidence, marks
+from accel_actions.accelerators import evidence
+from accel_actions.accelerators import marks as marks
 from accel_actions.accelerators.base import Accelerator, FrameworkRun, Inventory, Presence, Sdk, Setup, Target
 from accel_actions.accelerators.maca import devices, sdk
+from accel_actions.accelerators.maca.builds import MacaBuilds
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline
-from accel_actions.versions import Numbers, dotted, numbers
+from accel_actions.versions import Numbers as Numbers
+from accel_actions.versions import dotted as dotted
+from accel_actions.versions import numbers as numbers
 
 _TARGETS = {
     "torch": Target("torch", "cuda", "MetaX's build of torch"),
@@ -22,6 +26,7 @@ _TARGETS = {
 
 class Maca(Accelerator):
     name = "maca"
+    builds = MacaBuilds()
     noun = "GPU"
     aliases = ("metax",)
     listing_is_final = False
@@ -50,13 +55,3 @@ class Maca(Accelerator):
         if run.target.device in run.facts.get("custom_devices", ()):
             return None
         return evidence.check_plugin(self, run, r"^paddle-metax", "metax_gpu plugin")
-
-    def sdk_tag(self, version: str) -> str:
-        """Without the fourth part, a build number that differs between an SDK and the wheels released with it."""
-        return f"maca{dotted(numbers(version)[:3])}" if numbers(version) else ""
-
-    def read_mark(self, local_version: str) -> Numbers | None:
-        return marks.version_after("maca|metax", local_version)
-
-    def can_run(self, built_for: Numbers, available: Numbers) -> bool:
-        return marks.same_major_and_no_newer(built_for[:3], available)

@@ -5,14 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Iterable
 
-from accel_actions.accelerators import evidence, marks
+from accel_actions.accelerators import evidence
+from accel_actions.accelerators import marks as marks
 from accel_actions.accelerators.base import Accelerator, FrameworkRun, Inventory, Presence, Sdk, Setup, Target
 from accel_actions.accelerators.rocm import devices, sdk, topology
+from accel_actions.accelerators.rocm.builds import RocmBuilds
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline
-from accel_actions.versions import Numbers, dotted, numbers
+from accel_actions.versions import Numbers as Numbers
+from accel_actions.versions import dotted as dotted
+from accel_actions.versions import numbers as numbers
 
 _TARGETS = {
     "torch": Target("torch", "cuda", "a ROCm build of torch"),
@@ -25,6 +29,7 @@ _NO_KERNELS = r"NoBinaryForGpu|invalid device function|no kernel image|TensileLi
 
 class Rocm(Accelerator):
     name = "rocm"
+    builds = RocmBuilds()
     noun = "GPU"
     listing_is_final = False
 
@@ -54,12 +59,3 @@ class Rocm(Accelerator):
         override = evidence.variables_set(job, "HSA_OVERRIDE_GFX_VERSION")
         otherwise = "hide an unsupported GPU, such as a processor's own, with ROCR_VISIBLE_DEVICES"
         return failure or evidence.check_kernels(run, inventory, _NO_KERNELS, otherwise, *override)
-
-    def sdk_tag(self, version: str) -> str:
-        return f"rocm{dotted(numbers(version)[:2])}" if numbers(version) else ""
-
-    def read_mark(self, local_version: str) -> Numbers | None:
-        return marks.version_after("rocm(?:sdk)?", local_version)
-
-    def can_run(self, built_for: Numbers, available: Numbers) -> bool:
-        return marks.same_major_and_no_newer(built_for, available)

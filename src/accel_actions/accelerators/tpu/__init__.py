@@ -5,11 +5,12 @@ from __future__ import annotations
 from accel_actions.accelerators import evidence
 from accel_actions.accelerators.base import Accelerator, FrameworkRun, Inventory, Presence, Setup, Target
 from accel_actions.accelerators.tpu import chips, libtpu, ownership
+from accel_actions.accelerators.tpu.builds import TpuBuilds
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline
-from accel_actions.versions import Numbers
+from accel_actions.versions import Numbers as Numbers
 
 _TARGETS = {
     "jax": Target("jax", "tpu", '"jax[tpu]"'),
@@ -21,6 +22,7 @@ _TARGETS = {
 
 class Tpu(Accelerator):
     name = "tpu"
+    builds = TpuBuilds()
     noun = "TPU"
     aliases = ("libtpu",)
     has_sdk = False
@@ -53,9 +55,3 @@ class Tpu(Accelerator):
         if run.framework == "torch" and "torch_xla" not in run.python.modules:
             return evidence.wrong_build(self, run, "has no torch_xla beside it, so it would run on the CPU")
         return ownership.explain(run.output) or libtpu.explain(self, run, job)
-
-    def sdk_tag(self, version: str) -> str:
-        return "tpu"
-
-    def read_mark(self, local_version: str) -> Numbers | None:
-        return () if {"tpu", "tpuvm", "libtpu"} & set(local_version.split(".")) else None

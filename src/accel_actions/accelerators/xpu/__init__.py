@@ -8,11 +8,12 @@ from typing import Iterable, Sequence
 from accel_actions.accelerators import evidence
 from accel_actions.accelerators.base import Accelerator, FrameworkRun, Inventory, Presence, Sdk, Setup, Target
 from accel_actions.accelerators.xpu import devices, sdk
+from accel_actions.accelerators.xpu.builds import XpuBuilds
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline
-from accel_actions.versions import Numbers
+from accel_actions.versions import Numbers as Numbers
 
 _TARGETS = {
     "torch": Target("torch", "xpu", "an XPU build of torch"),
@@ -25,6 +26,7 @@ _TWO_RUNTIMES = r"LIBUR_LOADER_\S+ not found|libsycl\S*: undefined symbol"
 
 class Xpu(Accelerator):
     name = "xpu"
+    builds = XpuBuilds()
     noun = "XPU"
     aliases = ("oneapi",)
     listing_is_final = False
@@ -68,12 +70,6 @@ class Xpu(Accelerator):
             return evidence.check_build(self, run) or _sees_nothing(run, inventory)
         plugin = rf"^jax.*oneapi|^{_OLDER_JAX_PLUGIN}" if run.framework == "jax" else "^intel-extension-for-tensorflow"
         return evidence.check_plugin(self, run, plugin, "plugin for Intel GPUs")
-
-    def sdk_tag(self, version: str) -> str:
-        return "xpu"
-
-    def read_mark(self, local_version: str) -> Numbers | None:
-        return () if "xpu" in local_version.split(".") else None
 
 
 def _sees_nothing(run: FrameworkRun, inventory: Inventory) -> Failure | None:

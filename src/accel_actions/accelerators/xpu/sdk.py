@@ -85,8 +85,7 @@ def _has_own_runtime(python: Interpreter | None) -> bool:
 
 
 def _source(job: Job, script: Path) -> None:
-    variables = {name: value for name, value in job.variables.items() if name != "SETVARS_COMPLETED"}
-    sourced = activation.source([script], variables)
+    sourced = activation.source([script], job, SETVARS_COMPLETED=None)
     status = sourced.finished.returncode
     if script.name == "setvars.sh" and status in _REFUSALS:
         raise layout.script_failed(script, _REFUSALS[status], sourced)

@@ -6,17 +6,20 @@ import os
 import re
 
 from accel_actions.accelerators.base import Accelerator, Device, Inventory, Presence, Setup, Target
+from accel_actions.accelerators.builds import Builds
+from accel_actions.accelerators.cpu.builds import CpuBuilds
 from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline
-from accel_actions.versions import Numbers
+from accel_actions.versions import Numbers as Numbers
 
 _DEVICE_COUNT_FLAG = "--xla_force_host_platform_device_count"
 
 
 class Cpu(Accelerator):
     name = "cpu"
+    builds: Builds = CpuBuilds()
     noun = "CPU"
     has_sdk = False
     can_simulate = True
@@ -34,7 +37,7 @@ class Cpu(Accelerator):
         model = re.search(r"^model name\s*:\s*(.+)", host.read(host.path("/proc/cpuinfo")), re.MULTILINE)
         sizes = dict(re.findall(r"^(\w+):\s*(\d+) kB", host.read(host.path("/proc/meminfo")), re.MULTILINE))
         total, free = (int(sizes[key]) // 1024 if key in sizes else None for key in ("MemTotal", "MemAvailable"))
-        simulated = int(job.recall("SIMULATED_DEVICES") or 0)
+        simulated = job.state.simulated_devices
         name = model[1] if model else f"{machine} CPU"
         devices = [Device(index, name, total, free, machine) for index in range(simulated or 1)]
         return Inventory(devices, simulated=bool(simulated))
@@ -48,8 +51,10 @@ class Cpu(Accelerator):
             framework, device, variables=variables, must_be_default=False, sees_every_device=framework == "jax"
         )
 
-    def sdk_tag(self, version: str) -> str:
-        return "cpu"
 
-    def read_mark(self, local_version: str) -> Numbers | None:
-        return () if re.search("(?<![a-z])cpu(?![a-z])", local_version) else None
+class NoAccelerator(Cpu):
+    """For a job that wants the Python environment alone."""
+
+    name = "none"
+    builds = Builds()
+    can_simulate = False

@@ -1,0 +1,30 @@
+"""How a vendor's wheels are marked, and which of them run where. The defaults serve a vendor with no marks."""
+
+from __future__ import annotations
+
+from accel_actions.job import Job
+from accel_actions.versions import Numbers
+
+
+class Builds:
+    def sdk_tag(self, version: str) -> str:
+        """The `sdk-tag` output for an SDK's version, which is empty when there is no SDK."""
+        return ""
+
+    def read_mark(self, local_version: str) -> Numbers | None:
+        """The SDK version in a wheel's local version: () if it names none, None if the mark is not this vendor's."""
+        return None
+
+    def read_tag(self, sdk_tag: str) -> Numbers | None:
+        return self.read_mark(sdk_tag)
+
+    def can_run(self, built_for: Numbers, available: Numbers) -> bool:
+        """Whether a wheel that `read_mark` read as `built_for` runs on the SDK that `read_tag` read as `available`."""
+        return built_for == available
+
+    def driver_sdk_version(self, job: Job) -> Numbers:
+        """For a job with no SDK, whose wheels bring their runtime: the newest version that the driver runs."""
+        return ()
+
+    def driver_can_run(self, built_for: Numbers, driver: Numbers) -> bool:
+        return built_for <= driver

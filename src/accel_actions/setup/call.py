@@ -1,0 +1,91 @@
+"""One setup call: its inputs, joined with what the job's earlier calls were asked for."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Sequence
+
+from accel_actions import accelerators
+from accel_actions.accelerators.base import Accelerator
+from accel_actions.accelerators.cpu import NoAccelerator
+from accel_actions.errors import BadInput
+from accel_actions.job import Job
+from accel_actions.reporting import Reporter
+from accel_actions.setup import user_variables
+from accel_actions.setup.options import SetupOptions
+from accel_actions.setup.packages import package_arguments
+from accel_actions.state import Change, JobState, SdkRequest
+from accel_actions.system.cache import Cache
+from accel_actions.versions import has_prefix
+
+
+@dataclass
+class Call:
+    options: SetupOptions
+    reporter: Reporter
+    job: Job  # without what earlier calls exported for the vendor, so that this call decides all of that anew
+    vendor: Accelerator
+    sdk_request: SdkRequest
+    simulated_devices: int
+    frameworks: Sequence[str]
+    env: Sequence[user_variables.Assignment]
+    early_env: dict[str, Change]  # what `env` has done to `job`, so that it counts in finding the SDK and Python
+    packages: Sequence[str]
+    fetches_wheels: bool
+
+    @cached_property
+    def cache(self) -> Cache:
+        cache = Cache(self.options.cache_dir)
+        cache.prune()
+        return cache
+
+    @property
+    def wants_conda(self) -> bool:
+        return bool(self.options.conda_packages or self.options.conda_channels or self.options.environment_file)
+
+    @property
+    def wants_environment(self) -> bool:
+        options = self.options
+        asks = (self.packages, self.fetches_wheels, options.install_args, options.python_version, self.wants_conda)
+        return options.environment != "auto" or any(asks)
+
+
+def begin(options: SetupOptions, job: Job, reporter: Reporter, *, fetches_wheels: bool = False) -> Call:
+    env = user_variables.with_earlier(options.env, job)
+    job.take_back(job.state.exported)
+    without_env = job.copy()
+    user_variables.apply(env, job)
+    vendor = _vendor(options, job)
+    earlier = job.state if vendor.name == job.state.accelerator else JobState()
+    return Call(
+        options,
+        reporter,
+        job,
+        vendor,
+        _sdk_request(options, earlier),
+        options.simulated_devices or earlier.simulated_devices,
+        options.framework or job.state.frameworks,
+        env,
+        job.changes_since(without_env),
+        package_arguments(options.requirements, options.packages, vendor.name),
+        fetches_wheels,
+    )
+
+
+def _vendor(options: SetupOptions, job: Job) -> Accelerator:
+    keeps_earlier = options.accelerator in ("auto", "none") and job.state.accelerator
+    name = job.state.accelerator if keeps_earlier else options.accelerator
+    vendor = NoAccelerator() if name == "none" else accelerators.choose(name, job)
+    if options.simulated_devices and not vendor.can_simulate:
+        raise BadInput("simulated-devices", f"{vendor.name} has no simulator")
+    return vendor
+
+
+def _sdk_request(options: SetupOptions, earlier: JobState) -> SdkRequest:
+    """What an earlier call asked for holds, unless this call asks for another SDK than the one that it got."""
+    path = options.sdk_path and os.path.abspath(os.path.expanduser(options.sdk_path))
+    is_same = path in ("", earlier.sdk_path) and has_prefix(earlier.sdk_version, options.sdk_version)
+    kept = earlier.sdk_request if is_same else SdkRequest()
+    return SdkRequest(path or kept.path, options.sdk_version or kept.version, options.install_sdk or kept.install)

@@ -1,0 +1,44 @@
+"""The interpreter phase: the Python that the job has, and the environment that it gets."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from accel_actions.accelerators.base import Sdk
+from accel_actions.errors import BadInput, Failure
+from accel_actions.setup.call import Call
+from accel_actions.system.interpreter import Interpreter, job_python
+
+if TYPE_CHECKING:
+    from accel_actions.setup.environment import Environment
+
+
+def python_so_far(call: Call) -> Interpreter | None:
+    """A broken one, such as a shim for a version that pyenv lacks, matters only to a job that would use it."""
+    options = call.options
+    try:
+        return job_python(call.job)
+    except Failure:
+        brings_one = options.python_version or call.wants_conda or options.environment not in ("auto", "venv")
+        if options.environment == "current" or not brings_one:
+            raise
+        return None
+
+
+def enter_environment(call: Call, sdk: Sdk | None, python: Interpreter | None) -> Environment:
+    """Activates it in the call's job."""
+    # Imported here, so that a job that installs nothing starts sooner.
+    from accel_actions.environments.conda_file import read_request
+    from accel_actions.setup.environment import Environments, Wanted
+
+    options = call.options
+    conda = None
+    if call.wants_conda:
+        if options.environment == "venv":
+            raise BadInput("environment", "a venv cannot take conda inputs", "conda or auto")
+        conda = read_request(options.conda_packages, options.conda_channels, options.environment_file)
+    key = [os.getcwd(), call.vendor.name, repr(sdk), *call.packages, *options.install_args, str(call.fetches_wheels)]
+    key += conda.pip_arguments if conda else ()
+    environments = Environments(call.job, python, call.cache, call.reporter)
+    return environments.enter(Wanted(options.environment, options.python_version, conda, key))

@@ -1,0 +1,33 @@
+"""What a setup call reports and exports."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from accel_actions.job import Job
+from accel_actions.results import Result, Table
+from accel_actions.system.cache import digest
+from accel_actions.system.interpreter import Interpreter
+
+
+def describe(job: Job, python: Interpreter | None) -> Result:
+    outputs = {
+        "accelerator": job.state.accelerator,
+        "sdk-version": job.state.sdk_version,
+        "sdk-path": job.state.sdk_path,
+        "sdk-tag": job.state.sdk_tag,
+        "python-path": python.executable if python else "",
+        "python-version": python.version if python else "",
+    }
+    return Result(dict(outputs), [Table("Setup", ["Name", "Value"], [row for row in outputs.items() if row[1]])])
+
+
+def conclude(result: Result, job: Job) -> Result:
+    """Adds the exports, and leaves out the rows that the call before showed."""
+    rows = [(table, row, digest(table.title, *row)[:6]) for table in result.tables for row in table.rows]
+    tables = [
+        replace(table, rows=[row for owner, row, mark in rows if owner is table and mark not in job.state.shown])
+        for table in result.tables
+    ]
+    job.state = replace(job.state, shown=[mark for _, _, mark in rows])
+    return Result(result.outputs, [table for table in tables if table.rows], job.exports())

@@ -1,0 +1,88 @@
+"""The variables phase: the job as its later steps will have it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+from accel_actions import frameworks
+from accel_actions.accelerators.base import Presence, Sdk, Setup
+from accel_actions.errors import Failure
+from accel_actions.job import Job
+from accel_actions.setup import user_variables
+from accel_actions.setup.call import Call
+from accel_actions.state import Change, JobState
+from accel_actions.system.interpreter import Interpreter
+from accel_actions.system.process import Deadline
+
+
+def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_final: bool = False) -> Job:
+    """A copy of the job with the vendor's variables and `env`. They depend on the packages, so a build has its own."""
+    job = call.job.copy()
+    job.take_back(call.early_env)
+    plain = job.copy()
+    user_variables.apply([assignment for assignment in call.env if not assignment.prepends], job)
+    backends = [frameworks.backend_of(name, job) for name in frameworks.in_use(call.frameworks, job, python)]
+    setup = Setup(sdk, python, bool(call.sdk_request), backends, call.simulated_devices)
+    if sdk and sdk.is_ours:
+        from accel_actions.environments.conda_activation import run_hooks
+
+        run_hooks(job, sdk.path)
+    call.vendor.activate(job, setup)
+    _keep_python_first(job, plain)
+    user_variables.apply(call.env, job)
+    if is_final:
+        call.vendor.finish_setup(job, setup)
+        user_variables.apply(call.env, job, is_final=True)
+    job.state = _state(call, sdk, _exported(call, job, plain))
+    return job
+
+
+def stop_if_there_is_no_device(call: Call, sdk: Sdk | None, python: Interpreter | None) -> None:
+    """Spares a long install. Any other fault may yet be mended by the packages, so it waits for the check."""
+    if not (call.wants_environment or call.sdk_request.install) or call.vendor.presence(call.job) == Presence.EXPOSED:
+        return
+    trial = activated(call, sdk, python)
+    try:
+        call.vendor.inventory(trial, Deadline(20))
+    except Failure as failure:
+        if failure.cause in ("no-device", "device-not-exposed"):
+            raise
+
+
+def _keep_python_first(job: Job, before: Job) -> None:
+    """An SDK's folders go behind the job's environment, and behind any Python that they would displace."""
+    pythons = [before.which(name) for name in ("python", "python3") if before.which(name) != job.which(name)]
+    front = [os.path.dirname(python) for python in pythons if python]
+    environment = os.path.dirname(job.state.python)
+    if environment in (f"{job.get('VIRTUAL_ENV')}/bin", f"{job.get('CONDA_PREFIX')}/bin"):
+        front.append(environment)
+    job.prepend("PATH", *(folder for folder in before.entries("PATH") if folder in front))
+
+
+def _exported(call: Call, job: Job, plain: Job) -> dict[str, Change]:
+    """What `env` set outright is the user's from now on. What a runner cannot take off PATH stays ours."""
+    exported = job.changes_since(plain)
+    for assignment in call.env:
+        if not assignment.prepends:
+            exported.pop(assignment.name, None)
+    if stuck := job.dropped_from_path():
+        exported["PATH"] = Change(plain.get("PATH"), os.pathsep.join([*job.entries("PATH"), *stuck]))
+    return exported
+
+
+def _state(call: Call, sdk: Sdk | None, exported: dict[str, Change]) -> JobState:
+    return replace(
+        call.job.state,
+        accelerator=call.vendor.name,
+        frameworks=[name for name in call.frameworks if name != "none"],
+        simulated_devices=call.simulated_devices,
+        sdk_request=call.sdk_request,
+        env_names=[assignment.name for assignment in call.env if not assignment.prepends],
+        env_folders=[(assignment.name, assignment.value) for assignment in call.env if assignment.prepends],
+        sdk_path=str(sdk.path) if sdk else "",
+        sdk_version=sdk.version if sdk else "",
+        sdk_tag=call.vendor.builds.sdk_tag(sdk.version if sdk else ""),
+        sdk_is_ours=bool(sdk and sdk.is_ours),
+        exported=exported,
+    )

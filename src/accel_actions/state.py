@@ -1,0 +1,64 @@
+"""What a step leaves for the job's later steps. It travels in one variable, which only this module reads and writes."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple, Sequence
+
+from accel_actions.errors import Failure
+
+STATE_VARIABLE = "ACCEL_ACTIONS_STATE"
+
+
+class Change(NamedTuple):
+    before: str | None  # None when the variable was not set
+    after: str
+
+
+@dataclass(frozen=True)
+class SdkRequest:
+    path: str = ""
+    version: str = ""
+    install: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.path or self.version or self.install)
+
+
+@dataclass(frozen=True)
+class JobState:
+    # What setup was asked for. A later call that leaves one out means the same again.
+    accelerator: str = ""
+    frameworks: Sequence[str] = ()
+    simulated_devices: int = 0
+    sdk_request: SdkRequest = SdkRequest()
+    env_names: Sequence[str] = ()  # the variables that `env` set
+    env_folders: Sequence[Sequence[str]] = ()  # each search path that `env` added to, with the text that it gave
+
+    # What it found.
+    sdk_path: str = ""
+    sdk_version: str = ""
+    sdk_tag: str = ""
+    sdk_is_ours: bool = False  # install-sdk put it there
+    python: str = ""  # of the environment that it chose, if it chose one
+
+    # What it did.
+    exported: dict[str, Change] = field(default_factory=dict)  # for the vendor and `env`; a later call takes it back
+    shown: Sequence[str] = ()  # a digest of each table row, so that a later call shows only the new ones
+
+    @classmethod
+    def read(cls, text: str) -> JobState:
+        try:
+            fields = json.loads(text or "{}")
+            fields["sdk_request"] = SdkRequest(**fields.get("sdk_request", {}))
+            fields["exported"] = {name: Change(*change) for name, change in fields.get("exported", {}).items()}
+            return cls(**fields)
+        except (ValueError, TypeError, AttributeError):
+            problem = f"{STATE_VARIABLE} was not written by this version of accel-actions"
+            remedy = "use one version for all the steps of a job, and leave that variable alone."
+            raise Failure("bad-state", problem, remedy=remedy) from None
+
+    def text(self) -> str:
+        fields = {name: value for name, value in asdict(self).items() if getattr(self, name)}
+        return json.dumps(fields, separators=(",", ":"), sort_keys=True)
