@@ -97,7 +97,7 @@ class Releases:
                     return read(response.json()), response.links.get("next", {}).get("url", "")
                 problem = f"{host_of(url)} does not answer as GitHub's API does"
                 remedy = (
-                    "check api-url or GITHUB_API_URL (on GitHub Enterprise Server it ends in /api/v3), and any proxy."
+                    "check api-url or GITHUB_API_URL (Enterprise Server's ends in /api/v3), and any proxy."
                 )
                 raise Failure("unexpected-answer", problem, fix_in="runner", remedy=remedy)
 
