@@ -2,11 +2,11 @@
 const { spawn } = require("node:child_process");
 const path = require("node:path");
 
-module.exports = function launch(phase, onExit) {
+module.exports = function launch(phase, inputs, onExit) {
   const env = { ...process.env };
-  for (const [name, value] of Object.entries(process.env)) {
+  for (const [name, value] of Object.entries(inputs)) {
     // sh drops a variable whose name has a hyphen, which would turn INPUT_DRY-RUN into a real wipe.
-    if (name.startsWith("INPUT_")) env[`ACCEL_${name.replaceAll("-", "_")}`] = value;
+    env[`ACCEL_${name.replaceAll("-", "_")}`] = value;
   }
   const launcher = path.join(__dirname, "../../launcher/launch.sh");
   const command = [launcher, "cleanup-workspace", "--action", "--phase", phase];

@@ -9,6 +9,7 @@ import pytest
 from accel_actions.system.cache import digest
 from tests.support.act import container_options, debian_image, run_act
 from tests.support.cleanup import (
+    AUTO,
     Leftovers,
     as_ordinary_user,
     container_runs,
@@ -17,8 +18,8 @@ from tests.support.cleanup import (
     isolate,
     listing,
     make_files,
+    post_pass,
     snapshot,
-    start_auto,
 )
 from tests.support.machine import write
 from tests.support.parts import need_docker
@@ -73,11 +74,12 @@ def test_an_ordinary_user_cleans_up_after_a_root_container_and_the_neighbours_li
 
 
 def test_a_workspace_that_root_took_over_is_handed_back_and_the_container_home_emptied(job):
+    job.uses(AUTO).ok()
     make_files(job.workspace, "f")
     make_files(job.temp, "_github_home/.cache/x", "accel-actions-0/venv/x")
     (job.temp / "accel-actions-0").chmod(0o700)
     os.chown(job.workspace, 0, 0)
-    start_auto(job, "post").finish().ok()
+    post_pass(job).ok()
     assert listing(job.workspace) == listing(job.temp / "_github_home") == []
     assert job.workspace.stat().st_uid == NOBODY
     assert sorted(os.listdir(job.temp)) == ["_github_home", "_runner_file_commands"]

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.support.cleanup import Leftovers, as_ordinary_user, isolate, listing, make_files, start_auto
+from tests.support.cleanup import AUTO, Leftovers, as_ordinary_user, isolate, listing, make_files, post_pass
 from tests.support.machine import script, write
 from tests.support.parts import ROOT, need_namespaces
 from tests.support.runner import workflow_commands
@@ -56,6 +56,7 @@ def still_there(job):
 
 def test_what_is_not_provably_ours_is_named_and_left_alone(job, start):
     need_namespaces()
+    job.uses(AUTO).ok()
     daemon = start(job, RUNNER_TRACKING_ID="")
     others = [
         daemon,
@@ -64,16 +65,16 @@ def test_what_is_not_provably_ours_is_named_and_left_alone(job, start):
         start(job, prefix=["unshare", "--mount"], **EARLIER),
         start(job, "open('/proc/self/comm', 'w').write('Runner.Worker')", **EARLIER),
     ]
-    step = start_auto(job, "post").finish().ok()
+    step = post_pass(job).ok()
     assert [process.poll() for process in others] == [None] * len(others)
     assert f"In use by pid {daemon.pid} " in step.log
 
 
 def test_this_jobs_own_processes_live_until_the_post_pass(job, start):
     server = start(job)
-    start_auto(job, "main").finish().ok()
+    job.uses(AUTO).ok()
     assert server.poll() is None
-    start_auto(job, "post").finish().ok()
+    post_pass(job).ok()
     assert server.poll() == -signal.SIGTERM
 
 

@@ -8,13 +8,14 @@ import sys
 import pytest
 
 from tests.support.cleanup import (
+    AUTO,
     as_ordinary_user,
     in_mount_namespace,
     isolate,
     listing,
     make_files,
+    post_pass,
     snapshot,
-    start_auto,
     with_no_room_for_a_file,
 )
 from tests.support.machine import script, write
@@ -116,15 +117,16 @@ def test_a_path_that_cannot_be_looked_for_is_not_taken_for_missing(job):
 def test_a_job_may_have_its_home_and_so_our_cache_in_the_workspace(job):
     as_ordinary_user(job)
     make_files(job.workspace, "d/f")  # so that the engine's library is imported late
-    variables = {"HOME": job.workspace, "RUNNER_TOOL_CACHE": None}
-    job.uses(ACTION, {"stop-leftovers": "false"}, env=variables).failed("files-remain")
+    job.env.update(HOME=job.workspace, RUNNER_TOOL_CACHE=None)
+    job.uses(ACTION, {"stop-leftovers": "false"}).failed("files-remain")
     assert listing(job.workspace) == ["d", "d/f"]
 
 
 def test_it_works_where_the_runners_files_cannot_be_written(job, scratch):
     make_files(job.workspace, "a")
     as_ordinary_user(job)
-    job.uses(ACTION, env={"GITHUB_OUTPUT": write(scratch / "output")}).ok()
+    job.prefix += ["env", *(f"GITHUB_{name}={write(scratch / name)}" for name in ("OUTPUT", "ENV", "STATE"))]
+    assert "will not be cleaned after" in job.uses(AUTO).ok().log
     assert listing(job.workspace) == []
 
 
@@ -201,41 +203,68 @@ def test_sudo_stops_what_an_earlier_job_started_with_sudo(job):
 
 def test_auto_wipes_at_once_and_again_with_our_temporary_files(job):
     make_files(job.workspace, "old")
-    start_auto(job, "main").finish().ok()
+    job.uses(AUTO).ok()
     assert listing(job.workspace) == []
     make_files(job.workspace, "new")
     make_files(job.home, ".cache/x")
     make_files(job.temp, "_github_home/.cache/x", "accel-actions-0/venv/x", "accel-actions-1001/x", "theirs/x")
     (job.temp / "accel-actions-2").symlink_to(job.home)
-    start_auto(job, "post").finish().ok()
+    post_pass(job).ok()
     assert listing(job.workspace) == listing(job.temp / "_github_home") == []
     assert sorted(os.listdir(job.temp)) == ["_github_home", "_runner_file_commands", "accel-actions-2", "theirs"]
     assert (job.home / ".cache/x").exists() and (job.temp / "theirs/x").exists()
 
 
-@pytest.mark.parametrize("stage", ["main", "post"])
-def test_auto_passes_on_inputs_with_a_hyphen(job, stage):
-    make_files(job.workspace, "a", "../../_temp/_github_home/x")
-    assert "Would remove" in start_auto(job, stage, {"dry-run": "true"}).finish().ok().log
-    assert listing(job.workspace) + listing(job.temp / "_github_home") == ["a", "x"]
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    ("inputs", "left"),
+    [
+        ({"dry-run": "true", "keep": "a"}, ["a", "b", "b/c"]),
+        ({"keep": "é<<=\na"}, ["a"]),
+        ({"path": "b"}, ["a", "b"]),
+    ],
+)
+def test_the_post_pass_acts_on_what_the_first_pass_saved(job, inputs, left, nested):
+    job.declare(AUTO, inputs, nested=nested).start().finish().ok()
+    make_files(job.workspace, "a", "b/c")
+    post_pass(job).ok()
+    assert listing(job.workspace) == left
+
+
+def test_a_skipped_first_pass_means_no_post_pass(job):
+    job.declare(AUTO)
+    make_files(job.workspace, "a")
+    post_pass(job).ok()
+    assert listing(job.workspace) == ["a"]
+
+
+def test_the_post_pass_follows_that_of_an_action_with_a_pre_step(job, scratch):
+    write(scratch / "cache/action.yml", "runs: {using: node24, pre: a.js, main: a.js, post: a.js}")
+    write(scratch / "cache/a.js", "console.log(require('fs').readdirSync('.').join())")
+    for step in [job.declare(AUTO), job.declare(scratch / "cache")]:
+        step.start().finish().ok()
+    make_files(job.workspace, "to-save")
+    theirs, _ours = job.post_steps()
+    assert (theirs.stdout, listing(job.workspace)) == ("to-save\n", [])
 
 
 def test_auto_fails_before_the_job_and_only_warns_after_it(job):
     as_ordinary_user(job)
     make_files(job.workspace, "d/f")
-    start_auto(job, "main").finish().failed("files-remain")
-    start_auto(job, "main", {"path": ""}).finish().failed("bad-input", 2)
-    ((kind, text),) = workflow_commands(start_auto(job, "post").finish().ok().log)
+    job.uses(AUTO).failed("files-remain")
+    ((kind, text),) = workflow_commands(post_pass(job).ok().log)
     assert kind == "warning" and "d/f (owner root)" in text
-    assert "::warning::" in start_auto(job, "post", {"path": ""}).finish().ok().log
+    job.uses(AUTO, {"path": ""}).failed("bad-input", 2)
+    assert "::warning::" in post_pass(job).ok().log
 
 
 def test_a_mount_in_the_other_view_of_the_container_home_is_kept(job, scratch):
+    job.uses(AUTO).ok()
     make_files(scratch, "cache/precious", "github-home/placeholder")
     make_files(job.temp, "_github_home/.cache/hidden", "_github_home/junk")
     home = scratch / "github-home"
     in_mount_namespace(job, f"mount --bind {job.temp}/_github_home {home}; mount --bind {scratch}/cache {home}/.cache")
-    assert workflow_commands(start_auto(job, "post").finish().ok().log) == []
+    assert workflow_commands(post_pass(job).ok().log) == []
     assert listing(job.temp / "_github_home") + listing(scratch / "cache") == [".cache", ".cache/hidden", "precious"]
 
 
@@ -257,7 +286,7 @@ def test_a_second_run_finishes_what_a_killed_one_began(job):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("start", [lambda job: job.start_action(ACTION), lambda job: start_auto(job, "main")])
+@pytest.mark.parametrize("start", [lambda job: job.start_action(ACTION), lambda job: job.start_action(AUTO)])
 def test_a_cancelled_step_stops_and_leaves_no_marker(job, start, number):
     script(job.home / "bin/sudo", f"touch {job.home}/waiting; exec sleep 60")
     as_ordinary_user(job)

@@ -1,4 +1,4 @@
-"""Trees, processes and containers for the cleanup tests, and the two ways in that are not a composite."""
+"""Trees, processes and containers for the cleanup tests."""
 
 import os
 import subprocess
@@ -7,12 +7,12 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-import yaml
-
 from tests.support.act import debian_image
 from tests.support.machine import script, write
-from tests.support.parts import need_namespaces, need_root, part
+from tests.support.parts import need_namespaces, need_root
 from tests.support.runner import NOBODY
+
+AUTO = "cleanup-workspace/auto"
 
 
 def make_files(folder, *names):
@@ -44,7 +44,6 @@ def isolate(job):
     script(job.home / "bin/sudo", "echo 'sudo: a password is required' >&2; exit 1")
     job.added_path = [str(job.home / "bin")]
     job.env["DOCKER_HOST"] = f"unix://{job.home}/no-engine.sock"
-    job.env["RUNNER_TRACKING_ID"] = f"github_{uuid.uuid4()}"
     return job
 
 
@@ -67,13 +66,9 @@ def with_no_room_for_a_file(job):
     in_mount_namespace(job, f"{mount}; cd {job.workspace}; mkdir d; touch d/a d/b; if touch c 2>&-; then exit 9; fi")
 
 
-def start_auto(job, stage, inputs=None):
-    """Runs `main` or `post` of cleanup-workspace/auto as the runner does, hyphens and all."""
-    folder = job.action / "cleanup-workspace/auto"
-    manifest = yaml.safe_load((folder / "action.yml").read_text())
-    values = {**{name: spec.get("default", "") for name, spec in manifest["inputs"].items()}, **(inputs or {})}
-    variables = {f"INPUT_{name.upper()}": value for name, value in values.items()}
-    return job.start([part("tools") / "bin/node", folder / manifest["runs"][stage]], variables, manifest["outputs"])
+def post_pass(job):
+    (step,) = job.post_steps()
+    return step
 
 
 class Leftovers:

@@ -3,16 +3,28 @@
 import json
 import os
 import re
+import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
+from tests.support.parts import part
+from tests.support.processes import is_running, wait_until
+
 NOBODY = 65534
 _INHERITED = re.compile(r"PIP_|SSL_CERT_|REQUESTS_CA_|CURL_CA_|OPENBLAS_|(HTTPS?|NO)_PROXY$", re.IGNORECASE)
+# The runner writes these last, so neither a step's `env` nor GITHUB_ENV changes them.
+_RUNNERS_OWN = re.compile(
+    r"GITHUB_(ACTION_PATH|ACTOR|API_URL|ENV|EVENT_\w+|(BASE_|HEAD_)?REF\w*|JOB|OUTPUT|PATH|REPOSITORY\w*|RUN_\w+"
+    r"|SERVER_URL|SHA|STATE|STEP_SUMMARY|WORKFLOW\w*|WORKSPACE)|RUNNER_(ARCH|NAME|OS|TEMP|TOOL_CACHE|WORKSPACE)"
+)
 
 
 def clean_variables():
@@ -81,7 +93,10 @@ class Step:
 
 
 class RunnerJob:
-    """`folder` is a runner's own. A second RunnerJob on the same folder is that runner's next job."""
+    """`folder` is a runner's own. A second RunnerJob on the same folder is that runner's next job.
+
+    Set the runner's own variables, such as GITHUB_API_URL, in `job.env`: a step cannot override them.
+    """
 
     def __init__(self, folder, action, tool_cache):
         self.action = Path(action)
@@ -89,11 +104,14 @@ class RunnerJob:
         self.workspace = self.work / "project" / "project"
         self.temp = self.work / "_temp"
         self.home = Path(folder, "home")
+        shutil.rmtree(self.temp / "_runner_file_commands", ignore_errors=True)
         for path in (self.workspace, self.temp / "_runner_file_commands", self.home):
             path.mkdir(parents=True, exist_ok=True)
         self.prefix = []  # put before every step's command, to change user or namespace
         self.added_path = []
         self.token = ""  # github.token
+        self.tracking_id = f"github_{uuid.uuid4()}"
+        self.awaiting_post = []
         self.env = {
             **clean_variables(),
             "ACCEL_ACTIONS_LAUNCHER_PYTHON": sys.executable,
@@ -105,6 +123,7 @@ class RunnerJob:
             "RUNNER_NAME": Path(folder).name,
             "RUNNER_TEMP": str(self.temp),
             "RUNNER_TOOL_CACHE": str(tool_cache),
+            "RUNNER_TRACKING_ID": self.tracking_id,
             "RUNNER_WORKSPACE": str(self.workspace.parent),
         }
 
@@ -117,20 +136,35 @@ class RunnerJob:
         return self.start_action(action, inputs, env).finish()
 
     def start_action(self, action, inputs=None, env=None):
-        folder, inputs = self.action / action, inputs or {}
-        manifest = yaml.safe_load((folder / "action.yml").read_text())
-        assert set(inputs) <= set(manifest["inputs"])
-        defaults = {name: spec.get("default", "") for name, spec in manifest["inputs"].items()}
-        context = {"${{ github.token }}": self.token}
-        values = {**{name: context.get(text, text) for name, text in defaults.items()}, **inputs}
-        context.update({f"${{{{ inputs.{name} }}}}": str(value) for name, value in values.items()})
-        (step,) = manifest["runs"]["steps"]
-        mapped = {name: context[expression] for name, expression in step["env"].items()}
-        variables = {**(env or {}), **mapped, "GITHUB_ACTION_PATH": str(folder)}
-        return self.start(["/bin/sh", "-ec", step["run"]], variables, manifest["outputs"])
+        return self.declare(action, inputs, env).start()
+
+    def declare(self, action, inputs=None, env=None, nested=False):
+        """Runs the action's pre step, as a runner does for all its steps before the first. `.start()` runs the main.
+
+        A `nested` one is given its inputs by a local composite in another, so its post step gets them empty.
+        """
+        declared = _Action(self, action, inputs, env, nested)
+        if "pre" in declared.manifest["runs"]:
+            declared.start("pre").finish().ok()
+        return declared
 
     def run(self, script, env=None):
-        return self.start(["/bin/sh", "-ec", script], env).finish()
+        return self.start(["/bin/sh", "-ec", script], _step_variables(env)).finish()
+
+    def post_steps(self):
+        """Runs them, in the reverse of the order in which their actions first ran."""
+        actions, self.awaiting_post = self.awaiting_post, []
+        return [action.start("post").finish() for action in reversed(actions)]
+
+    def end(self):
+        """Kills what carries this job's tracking id, which is a runner's last act."""
+        entry, killed = f"RUNNER_TRACKING_ID={self.tracking_id}".encode(), []
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError):
+                if entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+                    os.kill(int(pid), signal.SIGKILL)
+                    killed.append(pid)
+        wait_until(lambda: not any(map(is_running, killed)))
 
     def cli(self, *arguments, env=None):
         """The same machine outside GitHub."""
@@ -142,14 +176,50 @@ class RunnerJob:
 
     def start(self, command, env=None, declared_outputs=None):
         """A variable set to None is removed."""
-        return _Running(self, command, env or {}, declared_outputs)
+        return _Running(self, command, env or {}, declared_outputs, {})
+
+
+def _step_variables(env):
+    overridden = [name for name in env or () if _RUNNERS_OWN.fullmatch(name)]
+    assert not overridden, f"a runner would ignore {overridden} in a step's env; set it in job.env"
+    return env or {}
+
+
+class _Action:
+    def __init__(self, job, action, inputs, env, nested):
+        self.job, self.folder, self.env, self.nested = job, job.action / action, _step_variables(env), nested
+        self.manifest = yaml.safe_load((self.folder / "action.yml").read_text())
+        self.inputs, self.state = inputs or {}, {}
+        assert set(self.inputs) <= set(self.manifest.get("inputs", ()))
+
+    def start(self, stage="main"):
+        runs, outputs = self.manifest["runs"], self.manifest.get("outputs", {})
+        given = dict.fromkeys(self.inputs, "") if stage == "post" and self.nested else self.inputs
+        context = {"${{ github.token }}": self.job.token}
+        defaults = {name: spec.get("default", "") for name, spec in self.manifest.get("inputs", {}).items()}
+        values = {**{name: context.get(text, text) for name, text in defaults.items()}, **given}
+        if runs["using"] == "composite":
+            context.update({f"${{{{ inputs.{name} }}}}": str(value) for name, value in values.items()})
+            (step,) = runs["steps"]
+            mapped = {name: context[expression] for name, expression in step["env"].items()}
+            variables = {**self.env, **mapped, "GITHUB_ACTION_PATH": str(self.folder)}
+            return self.job.start(["/bin/sh", "-ec", step["run"]], variables, outputs)
+        if "post" in runs and stage != "post" and self not in self.job.awaiting_post:
+            self.job.awaiting_post.append(self)
+        variables = {
+            **self.env,
+            **{f"INPUT_{name.upper()}": value for name, value in values.items()},
+            **{f"STATE_{name}": value for name, value in self.state.items()},
+        }
+        command = [part("tools") / "bin/node", self.folder / runs[stage]]
+        return _Running(self.job, command, variables, outputs, self.state)
 
 
 class _Running:
     FILES = ("OUTPUT", "ENV", "PATH", "STEP_SUMMARY", "STATE")
 
-    def __init__(self, job, command, env, declared_outputs):
-        self.job, self.declared_outputs = job, declared_outputs
+    def __init__(self, job, command, env, declared_outputs, state):
+        self.job, self.declared_outputs, self.state = job, declared_outputs, state
         self.folder = Path(tempfile.mkdtemp(dir=job.temp / "_runner_file_commands"))
         self.folder.chmod(0o755)
         for name in self.FILES:
@@ -173,6 +243,7 @@ class _Running:
         if self.declared_outputs is not None:
             assert set(outputs) <= set(self.declared_outputs)
         path = [line for line in reversed(text["PATH"].split("\n")) if line]
-        self.job.env.update(exported)
+        self.job.env.update({name: value for name, value in exported.items() if not _RUNNERS_OWN.fullmatch(name)})
+        self.state.update(parse_records(text["STATE"]))
         self.job.added_path = list(dict.fromkeys([*path, *self.job.added_path]))
         return Step(self.process.returncode, stdout, stderr, outputs, exported, path, text["STEP_SUMMARY"])
