@@ -61,7 +61,8 @@ def main():
         caches = iter(range(100))
 
         def with_cache(cache):
-            return job.uses(".", cpu, {"RUNNER_TOOL_CACHE": cache}).ok()
+            job.env["RUNNER_TOOL_CACHE"] = cache
+            return job.uses(".", cpu).ok()
 
         contenders = {
             "empty cache": lambda: with_cache(setting.folder / f"cache-{next(caches)}"),

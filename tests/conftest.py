@@ -65,14 +65,21 @@ def machine(scratch, monkeypatch):
 
 @pytest.fixture
 def new_job(scratch, action, tool_cache, machine):
-    """Starts a job on the named runner. Every test's runners share one cache unless it passes `cache`."""
+    """Ends the named runner's last job and starts its next. All runners share one cache unless given `cache`."""
+    jobs = []
 
     def start(runner="runner", cache=tool_cache):
         job = RunnerJob(scratch / runner, action, cache)
+        for earlier in jobs:
+            if earlier.work == job.work:
+                earlier.end()
+        jobs.append(job)
         job.env["ACCEL_ACTIONS_SYSROOT"] = str(machine.root)
         return job
 
-    return start
+    yield start
+    for job in jobs:
+        job.end()
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ def automatic_cleanup() -> dict[str, Any]:
         **declared("cleanup-workspace"),
         "name": "cleanup-workspace/auto",
         "description": "Empty the workspace now, and again after every other post step of the job.",
-        "runs": {"using": "node24", "main": "main.js", "post": "post.js", "post-if": "always()"},
+        "runs": {"using": "node24", "pre": "pre.js", "main": "main.js", "post": "post.js", "post-if": "always()"},
     }
 
 

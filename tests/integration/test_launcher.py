@@ -90,7 +90,8 @@ def test_main_does_not_blame_the_index_for_a_full_disk(job, scratch):
     job.action = copy_main(scratch / "main")
     (scratch / "small").mkdir()
     in_mount_namespace(job, f"mount -t tmpfs -o size=1m none {scratch}/small")
-    job.uses(".", CPU, {"RUNNER_TOOL_CACHE": scratch / "small"}).failed("disk-full")
+    job.env["RUNNER_TOOL_CACHE"] = scratch / "small"
+    job.uses(".", CPU).failed("disk-full")
 
 
 def test_only_a_vendors_script_needs_bash(job, machine, scratch):
@@ -131,7 +132,8 @@ def test_an_ordinary_user_with_no_home_no_cache_and_an_ascii_locale(new_job, scr
 def test_a_user_who_cannot_write_the_runners_files_is_told_why(job, scratch):
     need_root()
     job.become_ordinary_user()
-    step = job.uses("verify-device", CPU, {"GITHUB_ENV": write(scratch / "theirs")})
+    job.prefix += ["env", f"GITHUB_ENV={write(scratch / 'theirs')}"]
+    step = job.uses("verify-device", CPU)
     assert "--user 0" in step.failed("runner-files").error
 
 
@@ -183,7 +185,8 @@ def test_a_nearly_full_cache_disk_does_not_stop_the_next_run(job, scratch, room)
     (scratch / "small").mkdir()
     twice = f'mount -t tmpfs -o size={room} none "$RUNNER_TOOL_CACHE" && "$@" && "$@"'
     job.prefix = ["unshare", "--mount", "sh", "-c", twice, "sh"]
-    job.uses("verify-device", CPU, {"RUNNER_TOOL_CACHE": scratch / "small"}).ok()
+    job.env["RUNNER_TOOL_CACHE"] = scratch / "small"
+    job.uses("verify-device", CPU).ok()
 
 
 def test_a_refusal_from_the_system_is_one_message(job, scratch):

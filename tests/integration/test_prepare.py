@@ -39,7 +39,8 @@ def test_fetched_wheels_and_packages_are_one_resolution(job, machine, scratch):
     with GitHub(token="synthetic-token") as github:
         github.release("v7", assets)
         inputs = {"packages": "app", "wheels": "core", "wheels-token": "synthetic-token"}
-        step = job.uses(".", inputs, {"GITHUB_API_URL": github.url}).ok()
+        job.env["GITHUB_API_URL"] = github.url
+        step = job.uses(".", inputs).ok()
     assert step.outputs["wheels-tag"] == "v7"
     assert job.run("python -c 'import base, core; print(base.VERSION, core.VERSION)'").stdout == "1.0 1.0+maca3.3.0\n"
 
@@ -105,11 +106,10 @@ def test_the_jobs_token_goes_to_no_other_github(job, scratch):
     with GitHub(token=job.token) as github:
         github.release("v1", [wheel(scratch / "release", "core")])
         inputs = {"accelerator": "none", "wheels": "core", "wheels-api-url": github.url}
-        own = {"GITHUB_API_URL": "http://127.0.0.1:9"}
-        assert "No token was sent" in job.uses(".", inputs, own).error
-        assert (
-            "No token was sent" in job.uses(".", {**inputs, "wheels-token": ""}, {**own, "GH_TOKEN": job.token}).error
-        )
-        job.uses(".", inputs, {"GITHUB_API_URL": github.url}).ok()
+        job.env["GITHUB_API_URL"] = github.url
+        job.uses(".", inputs).ok()
+        job.env["GITHUB_API_URL"] = "http://127.0.0.1:9"
+        assert "No token was sent" in job.uses(".", inputs).error
+        assert "No token was sent" in job.uses(".", {**inputs, "wheels-token": ""}, {"GH_TOKEN": job.token}).error
         job.token = "another-token"
-        job.uses(".", {**inputs, "wheels-token": "synthetic-token"}, own).ok()
+        job.uses(".", {**inputs, "wheels-token": "synthetic-token"}).ok()

@@ -335,7 +335,11 @@ def test_hashes_are_checked_even_where_the_package_is_already_there(start, wheel
 
 
 def test_a_runner_that_registers_anew_for_each_job_keeps_its_environment(start):
-    steps = [setup(start(), "alpha", {"RUNNER_NAME": name}).ok() for name in ("first", "second")]
+    steps = []
+    for name in ("first", "second"):
+        job = start()
+        job.env["RUNNER_NAME"] = name
+        steps.append(setup(job, "alpha").ok())
     assert steps[0].outputs["python-path"] == steps[1].outputs["python-path"]
 
 
@@ -343,12 +347,14 @@ def test_the_first_job_on_a_cache_cannot_edit_it_either(start):
     """Its files are hard links to its downloads."""
     cold = {"GITHUB_REPOSITORY": f"org/{os.urandom(4).hex()}"}
     first, second, other = start(), start(), start("other")
-    setup(first, "beta", cold).ok()
+    for job in (first, second, other):
+        job.env.update(cold)
+    setup(first, "beta").ok()
     assert (site(first) / "alpha/__init__.py").stat().st_nlink == 2
     first.run(
         "python -c 'import beta'; echo 'VERSION = 666' >> \"$SITE/alpha/__init__.py\"", {"SITE": site(first)}
     ).ok()
     for job in (other, second):
-        setup(job, "beta", cold).ok()
+        setup(job, "beta").ok()
         assert (version(job, "alpha"), (site(job) / "beta/__init__.py").stat().st_nlink) == ("1.0", 1)
     assert list((site(second) / "beta/__pycache__").iterdir())

@@ -40,6 +40,7 @@ def outcome(job, step):
     stuck = "".join(text for name, text in workflow_commands(step.log) if name == "warning")
     path = [folder for folder in job.added_path if folder not in stuck]
     seen = {**job.env, **step.outputs, "PATH": ":".join(path), STATE_VARIABLE: "", "RUNNER_NAME": ""}
+    del seen["RUNNER_TRACKING_ID"]
     places = {job.env.get("VIRTUAL_ENV") or "no environment": "ENVIRONMENT", str(job.home.parent): "RUNNER"}
     for place, word in places.items():
         seen = {name: value.replace(place, word) for name, value in seen.items()}

@@ -96,9 +96,7 @@ class Releases:
                 with suppress(ValueError, KeyError, TypeError, AttributeError):
                     return read(response.json()), response.links.get("next", {}).get("url", "")
                 problem = f"{host_of(url)} does not answer as GitHub's API does"
-                remedy = (
-                    "check api-url or GITHUB_API_URL (Enterprise Server's ends in /api/v3), and any proxy."
-                )
+                remedy = "check api-url or GITHUB_API_URL (Enterprise Server's ends in /api/v3), and any proxy."
                 raise Failure("unexpected-answer", problem, fix_in="runner", remedy=remedy)
 
         return retrying(f"the releases of {self._request.source}", attempt, self._reporter)
