@@ -28,6 +28,7 @@ outputs:
     description: Why the step failed; see docs/troubleshooting.md.
 runs:
   using: node24
+  pre: pre.js
   main: main.js
   post: post.js
   post-if: always()
