@@ -1,0 +1,96 @@
+"""Which job we run in, and the process whose end is that job's end."""
+
+from __future__ import annotations
+
+import os
+import stat
+from contextlib import suppress
+from typing import NamedTuple
+
+from accel_actions.system import runner
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    name: str
+    started: str  # pids are reused
+
+
+class Caller(NamedTuple):
+    process: Process
+    seat: str  # where one job at a time runs
+    job: str  # tells that seat's jobs apart
+
+
+def current() -> Caller:
+    ancestors = _ancestors()
+    worker = next((process for process in ancestors if process.name == "Runner.Worker"), None)
+    if worker:
+        process, folder, job = worker, "", ""
+    elif runner.on_github():
+        names = ("RUNNER_TRACKING_ID", "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT", "GITHUB_JOB")
+        process, folder = _step_starter(ancestors), os.environ.get("RUNNER_TEMP", "")
+        job = " ".join(os.environ.get(name, "") for name in names)
+    else:
+        process, folder, job = _reader_of_our_output(ancestors), "", ""
+    namespace = os.path.basename(os.path.realpath("/proc/self/ns/pid"))
+    return Caller(process, ascii([os.getuid(), namespace, process.pid, process.started, folder]), job)
+
+
+def describe() -> str:
+    """For people who wonder what holds a lock."""
+    if not runner.on_github():
+        process = current().process
+        return f"{process.name} (pid {process.pid}) on {os.uname().nodename}"
+    names = ("GITHUB_REPOSITORY", "GITHUB_JOB", "GITHUB_RUN_ID", "RUNNER_NAME")
+    return "{} job {} of run {} on {}".format(*(os.environ.get(name) or "?" for name in names))
+
+
+def variables_at_start(pid: int) -> dict[str, str]:
+    return dict(entry.partition("=")[::2] for entry in read(pid, "environ").split("\0") if entry)
+
+
+def read(pid: int, file: str) -> str:
+    with suppress(OSError), open(f"/proc/{pid}/{file}", "rb") as stream:
+        return os.fsdecode(stream.read())
+    return ""
+
+
+def _process(pid: int) -> Process:
+    name, _, rest = read(pid, "stat").partition("(")[2].rpartition(")")
+    fields = rest.split()
+    return Process(pid, int(fields[1]), name, fields[19]) if fields else Process(pid, 0, "", "")
+
+
+def _ancestors() -> list[Process]:
+    """Nearest first. They end short of pid 1 if we were started from outside our container."""
+    found = [_process(os.getppid() or 1)]
+    while found[-1].parent:
+        found.append(_process(found[-1].parent))
+    return found
+
+
+def _step_starter(ancestors: list[Process]) -> Process:
+    """A job container lasts as long as its first process. Under act, the step was started by act."""
+    if ancestors[-1].pid == 1:
+        for process in ancestors:
+            variables = variables_at_start(process.pid)
+            if variables and variables.get("RUNNER_TEMP") != os.environ.get("RUNNER_TEMP"):
+                return process
+    return _process(1)
+
+
+def _reader_of_our_output(ancestors: list[Process]) -> Process:
+    """In `eval "$(timeout 60 accel-actions ...)"` that is the shell. Wrappers write where we do, and end with us."""
+    with suppress(OSError):
+        ours = os.fstat(1)
+        if stat.S_ISFIFO(ours.st_mode) or stat.S_ISREG(ours.st_mode):
+            return next((process for process in ancestors if not _writes_to(process, ours)), ancestors[0])
+    return ancestors[0]
+
+
+def _writes_to(process: Process, file: os.stat_result) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(os.stat(f"/proc/{process.pid}/fd/1"), file)
+    return False
