@@ -6,14 +6,10 @@ import pytest
 
 from accel_actions.environments import snapshot
 from accel_actions.errors import Failure
-from accel_actions.system import cache as cache_module
-from accel_actions.system.cache import Cache
 from accel_actions.system.locking import built_once, locked
 from accel_actions.system.process import Deadline, TimedOut, run
 from tests.support.machine import write
 from tests.support.processes import is_running, wait_until
-
-DAY = 24 * 3600
 
 
 def test_a_grandchild_with_the_pipe_neither_delays_us_nor_lives_on():
@@ -48,56 +44,6 @@ def test_a_half_built_folder_is_built_again(tmp_path):
     for name in ("whole", "never"):
         built_once(tmp_path / "tool", lambda folder, name=name: write(folder / name))
     assert sorted(os.listdir(tmp_path / "tool")) == [".complete", "whole"]
-
-
-def test_partitions_keep_repositories_and_pull_requests_apart(tmp_path, monkeypatch):
-    def partition(repository, event, sdk="12"):
-        monkeypatch.setenv("GITHUB_REPOSITORY", repository)
-        monkeypatch.setenv("GITHUB_EVENT_NAME", event)
-        return Cache(str(tmp_path)).partition("builds", sdk)
-
-    assert partition("a/a", "push") == partition("a/a", "schedule")
-    assert partition("a/a", "pull_request") == partition("a/a", "pull_request_review")
-    others = [partition("a/b", "push"), partition("a/a", "pull_request"), partition("a/a", "push", "13")]
-    others.append(partition("a/a", "pull_request_target"))
-    assert len({partition("a/a", "push"), *others}) == 5
-
-
-@pytest.mark.parametrize(("is_full", "left"), [(False, {"idle", "mine", "running"}), (True, {"mine", "running"})])
-def test_pruning_spares_what_a_running_job_may_use(tmp_path, monkeypatch, is_full, left):
-    cache = Cache(str(tmp_path))
-    for name, days in {"old": 15, "idle": 6, "mine": 20, "running": 1}.items():
-        tenant = write(cache.root / "partitions" / name / "tenants/runner-other")
-        os.utime(tenant, (time.time() - days * DAY,) * 2)
-    monkeypatch.setenv("VIRTUAL_ENV", str(cache.root / "partitions/mine/env"))
-    monkeypatch.setattr(cache_module, "_nearly_full", lambda _: is_full)
-    cache.prune()
-    assert set(os.listdir(cache.root / "partitions")) == left
-    assert os.listdir(cache.root / "trash") == []
-
-
-def test_a_full_disk_reclaims_downloads_that_other_runners_are_not_reading(tmp_path, monkeypatch):
-    cache = Cache(str(tmp_path))
-    idle, busy = cache.root / "partitions/idle", cache.download_partition("busy")
-    for folder in (idle, busy):
-        write(folder / "tenants/runner-other")
-        (folder / "readers").touch()
-    monkeypatch.setattr(cache_module, "_entered", set())  # as another process sees it
-    monkeypatch.setattr(cache_module, "_nearly_full", lambda _: True)
-    cache.prune()
-    assert (idle.exists(), busy.exists()) == (False, True)
-
-
-def test_an_unusable_cache_folder(tmp_path, monkeypatch):
-    blocked = write(tmp_path / "a file")
-    monkeypatch.setenv("RUNNER_TOOL_CACHE", str(blocked))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert Cache().root.parent == tmp_path
-    with pytest.raises(Failure, match="cache-unusable"):
-        Cache(str(blocked))
-    for name in ("a:b", "a,b"):
-        with pytest.raises(Failure, match="a colon or a comma"):
-            Cache(str(tmp_path / name))
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -11,9 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from accel_actions.environments.kept import KeptEnvironment
+from accel_actions.environments.kept import KeptEnvironment, private_partition
 from accel_actions.environments.running import LONGEST_INSTALL, run_tool
-from accel_actions.environments.tools import pinned_tool
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
@@ -22,6 +21,7 @@ from accel_actions.system.cache import Cache, digest
 from accel_actions.system.locking import built_once, locked
 from accel_actions.system.own_python import module_command
 from accel_actions.system.process import Finished
+from accel_actions.system.tools import pinned_tool
 
 CONDA_FORGE_ALONE = ("conda-forge", "nodefaults")
 _INSTALLS = ("/opt/conda", "~/miniforge3", "~/miniconda3", "~/anaconda3")
@@ -63,7 +63,7 @@ class Conda:
         self._change("install", prefix, request)
 
     def _partition(self, kind: str, request: CondaRequest, *keys: object) -> Path:
-        return self.cache.private_partition(kind, str(self.cache.root), host.distribution(), request.arguments, *keys)
+        return private_partition(self.cache, kind, str(self.cache.root), host.distribution(), request.arguments, *keys)
 
     def _kept(self, partition: Path, origin: str, request: CondaRequest) -> KeptEnvironment:
         def create(prefix: Path) -> None:
@@ -90,7 +90,7 @@ class Conda:
     @contextmanager
     def _package_cache(self) -> Iterator[dict[str, str]]:
         """One tool at a time uses it. One that is killed can leave a half-unpacked package that passes for whole."""
-        partition = self.cache.download_partition("conda-packages", os.path.basename(self._program))
+        partition = self.cache.partition("conda-packages", os.path.basename(self._program))
         packages, in_use = partition / "files", partition / "in-use"
         with locked(partition / "lock", LONGEST_INSTALL):
             if in_use.exists():

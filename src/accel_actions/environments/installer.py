@@ -11,7 +11,6 @@ from typing import Collection, Sequence
 
 from accel_actions.environments.package_lines import split_wheel
 from accel_actions.environments.running import run_installer, run_tool
-from accel_actions.environments.tools import pinned_tool
 from accel_actions.environments.uv import Uv
 from accel_actions.environments.uv_translation import Translation, pip_variables, translate
 from accel_actions.errors import Failure
@@ -20,6 +19,7 @@ from accel_actions.reporting import Reporter
 from accel_actions.system import host
 from accel_actions.system.cache import Cache
 from accel_actions.system.interpreter import Interpreter, normalised
+from accel_actions.system.tools import pinned_tool
 
 # For `python -c`. Not `-m pip`, which would let a file in the workspace replace a standard module.
 RUN_PIP = "import sys; sys.path = [*filter(None, sys.path)]; from pip._internal.cli.main import main; sys.exit(main())"
@@ -52,7 +52,7 @@ class Installer:
         That spares a copy of gigabytes, and costs a lasting runner one more download.
         """
         with suppress(FileExistsError):
-            (self.cache.download_partition("uv-cache", *build_key(self.job)) / "used").touch(exist_ok=False)
+            (self.cache.partition("uv-cache", *build_key(self.job)) / "used").touch(exist_ok=False)
             self._private_cache = folder
 
     def plan(self, python: Interpreter, arguments: Sequence[str], local: Collection[str]) -> dict[str, str] | None:
@@ -107,7 +107,7 @@ class Installer:
         key = build_key(self.job)
         if "no-build-isolation" in translation.options:
             key += [python.distributions.get(name) for name in _BUILT_AGAINST]
-        return Uv(self._uv_program, self.cache.download_partition("uv-cache", *key) / "files", python, translation)
+        return Uv(self._uv_program, self.cache.partition("uv-cache", *key) / "files", python, translation)
 
     @cached_property
     def _uv_program(self) -> Path | None:
@@ -127,7 +127,7 @@ class Installer:
         return translation
 
     def _install_with_pip(self, python: Interpreter, arguments: Sequence[str], wheels: Sequence[str]) -> None:
-        cache = self.cache.download_partition("pip-cache", *build_key(self.job)) / "files"
+        cache = self.cache.partition("pip-cache", *build_key(self.job)) / "files"
         variables = {**pip_variables(self.job), "PIP_USER": "0", "PIP_CACHE_DIR": str(cache)}
         original = Path(self.original_prefix, "pip.conf")
         if self.original_prefix and original.exists():

@@ -7,6 +7,7 @@ that now resolves differently, is removed with its bytecode and installed again.
 from __future__ import annotations
 
 import csv
+import itertools
 import json
 import os
 import re
@@ -20,10 +21,23 @@ from accel_actions.environments import snapshot
 from accel_actions.environments.installer import Installer
 from accel_actions.environments.running import run_tool
 from accel_actions.environments.uv import LOCAL_FOLDER
+from accel_actions.system import keeper, runner
+from accel_actions.system.cache import LOCK, Cache
+from accel_actions.system.cache_room import make_room
 from accel_actions.system.interpreter import Interpreter, normalised
 
 Step = Callable[[Path], None]
 _LISTING = re.compile(r"(?P<site>lib[^/]*/[^/]+/site-packages)/(?P<name>[^/-]+)-[^/]+\.dist-info/RECORD")
+
+
+def private_partition(cache: Cache, kind: str, *keys: object) -> Path:
+    """A partition that no other running job has."""
+    folders = (cache.folder(kind, *runner.trust_scope(), *keys, slot) for slot in itertools.count())
+    folder = next(folder for folder in folders if keeper.holds(folder / LOCK) or cache.take(folder))
+    if not keeper.holds(folder / LOCK):
+        cache.keep_for_job(folder)
+    make_room(cache)
+    return folder
 
 
 @dataclass

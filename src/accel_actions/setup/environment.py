@@ -12,7 +12,7 @@ from accel_actions.environments import conda_activation, venv
 from accel_actions.environments.conda import Conda, CondaRequest
 from accel_actions.environments.conda_file import with_python
 from accel_actions.environments.installer import Installer, build_key
-from accel_actions.environments.kept import KeptEnvironment
+from accel_actions.environments.kept import KeptEnvironment, private_partition
 from accel_actions.environments.pip_configuration import configured
 from accel_actions.environments.pythons import find_python
 from accel_actions.errors import BadInput, Failure
@@ -139,7 +139,9 @@ class Environments:
             python = inspect(python.executable, job)
         if "pip" not in python.modules and (job.get("PIP_BREAK_SYSTEM_PACKAGES") or not _is_externally_managed(python)):
             venv.add_pip(python, self.installer(job))
-        venv.add_missing_commands(python, job, self._cache.partition("commands", python.executable) / "bin")
+        venv.add_missing_commands(
+            python, job, self._cache.partition("commands", python.executable, for_job=True) / "bin"
+        )
         return Environment(python)
 
     def _new_conda(self, wanted: Wanted) -> Environment:
@@ -156,7 +158,7 @@ class Environments:
         keys = [str(self._cache.root), program, wanted.key, build_key(self._job)]
         origin = f"{base.version} {os.stat(program).st_mtime_ns}"
         kept = KeptEnvironment(
-            self._cache.private_partition("venv", *keys),
+            private_partition(self._cache, "venv", *keys),
             origin,
             lambda prefix: venv.create(prefix, base, self._job),
             lambda prefix: venv.seed(prefix, self.installer(self._job)),

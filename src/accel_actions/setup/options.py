@@ -9,6 +9,7 @@ from accel_actions import accelerators, frameworks
 from accel_actions.errors import BadInput
 from accel_actions.options import BOOLEAN, COUNT, LINES, NAMES, TEXT, Kind, choice, option
 from accel_actions.setup.user_variables import ASSIGNMENTS, Assignment
+from accel_actions.system.cache_room import DEFAULT_SIZE, bytes_in
 from accel_actions.versions import numbers
 
 ENVIRONMENT_KINDS = ("auto", "venv", "conda", "current")
@@ -28,6 +29,11 @@ def _python_version(text: str) -> str:
     if numbers(version)[0] != 3 or (3,) < numbers(version) < (3, 8):
         raise ValueError(text)
     return version
+
+
+def _size(text: str) -> str:
+    bytes_in(text, disk=0)
+    return text
 
 
 def _environment(text: str) -> str:
@@ -84,3 +90,8 @@ class SetupOptions:
     )
     environment_file: str = option("A conda `environment.yml`.", TEXT)
     cache_dir: str = option("Where to keep the cache. If empty, the runner's tool cache.", TEXT)
+    cache_size: str = option(
+        "The most that the cache may hold: a share of its disk, or a size such as `80GiB`.",
+        Kind("a share of the disk, such as 25%, or a size, such as 80GiB", _size),
+        DEFAULT_SIZE,
+    )

@@ -1,21 +1,21 @@
-"""The cache: one a uid, in partitions that are dropped whole."""
+"""The cache: one a uid, in partitions KIND/KEY that are locked while in use and dropped whole."""
 
 from __future__ import annotations
 
 import hashlib
-import itertools
 import os
-import shutil
-import time
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from accel_actions.errors import Failure
-from accel_actions.system import runner, tenants
-from accel_actions.system.locking import hold_until_exit, locked
+from accel_actions.system import runner
+from accel_actions.system.locking import try_lock, wait_for_lock
 
-UNUSED_SECONDS = 14 * 24 * 3600
-_entered: set[Path] = set()  # by this process, through any Cache: the launcher has its own
+LOCK = ".lock"  # in each partition. Its time is that of the last use.
+JOBS = ".jobs"  # a file for each running job, with its name and the partitions that it holds
+TRASH = "trash"
+_open_locks: dict[Path, IO[bytes]] = {}  # of this process, through any Cache: the launcher has its own
 
 
 def digest(*keys: object) -> str:
@@ -25,64 +25,59 @@ def digest(*keys: object) -> str:
 class Cache:
     def __init__(self, cache_dir: str = "") -> None:
         self.root = _first_usable(_candidates(cache_dir))
+        with suppress(OSError):
+            (self.root / TRASH).mkdir(exist_ok=True)  # now, since a full disk could not
 
-    def partition(self, kind: str, *keys: object) -> Path:
-        """A folder for this repository and kind of event. `keys` are whatever else changes what is stored in it."""
-        return self.shared_partition(kind, *runner.trust_scope(), *keys)
+    def partition(self, kind: str, *keys: object, for_job: bool = False) -> Path:
+        """A folder for this repository and kind of event. `keys` are whatever else changes what is stored in it.
 
-    def private_partition(self, kind: str, *keys: object) -> Path:
-        """Like `partition`, but no other running job has it. A runner gets the same one job after job."""
-        with locked(self.root / "lock", 60):
-            for slot in itertools.count():
-                folder = self._folder(kind, *runner.trust_scope(), *keys, slot)
-                if not tenants.others_may_be_in(folder / "tenants") and hold_until_exit(folder / "lock"):
-                    break
-            return self._enter(folder)
+        Other jobs may be in it too. It is not dropped while we run, or with `for_job` until the job ends.
+        """
+        return self.shared_partition(kind, *runner.trust_scope(), *keys, for_job=for_job)
 
-    def download_partition(self, kind: str, *keys: object) -> Path:
-        """Like `partition`, for what no job needs once we have exited. A full disk can reclaim it between steps."""
-        with locked(self.root / "lock", 60):
-            folder = self._enter(self._folder(kind, *runner.trust_scope(), *keys))
-            hold_until_exit(folder / "readers", shared=True)
-            return folder
-
-    def shared_partition(self, kind: str, *keys: object) -> Path:
-        """A folder for all jobs: only for our own hash-locked tools and bytecode."""
-        with locked(self.root / "lock", 60):
-            return self._enter(self._folder(kind, *keys))
-
-    def _folder(self, kind: str, *keys: object) -> Path:
-        return self.root / "partitions" / f"{kind}-{digest(*keys)}"
-
-    def _enter(self, folder: Path) -> Path:
-        tenants.sign_in(folder / "tenants")
-        _entered.add(folder)
+    def shared_partition(self, kind: str, *keys: object, for_job: bool = False) -> Path:
+        """Like `partition`, for all jobs: only for our own hash-locked tools and bytecode."""
+        folder = self.folder(kind, *keys)
+        if folder not in _open_locks or not (folder / LOCK).exists():
+            _open_locks[folder] = wait_for_lock(folder / LOCK, 60, shared=True)
+            os.utime(folder / LOCK)
+        if for_job:
+            self.keep_for_job(folder)
         return folder
 
-    def prune(self) -> None:
-        """Drops what has long been unused, then the oldest while the disk is nearly full."""
-        trash = self.root / "trash"
-        with suppress(OSError, Failure):  # tidying up is no reason to fail a job
-            trash.mkdir(exist_ok=True)
-            for folder in sorted((self.root / "partitions").glob("*"), key=_last_used):
-                with locked(self.root / "lock", 5):
-                    if not self._may_drop(folder):
-                        continue
-                    folder.rename(trash / os.urandom(8).hex())
-                _empty(trash)
-            _empty(trash)
+    def trusted_partition(self, kind: str, *keys: object, for_job: bool = False) -> Path | None:
+        """For a pull request to read and never write: what `partition` is to its repository's other jobs, if any."""
+        repository, event = runner.trust_scope()
+        if event == "other" or not self.folder(kind, repository, "other", *keys).is_dir():
+            return None
+        return self.shared_partition(kind, repository, "other", *keys, for_job=for_job)
 
-    def _may_drop(self, folder: Path) -> bool:
-        used_by_this_job = folder in _entered or any(str(folder) in value for value in os.environ.values())
-        if used_by_this_job:
-            return False
-        if time.time() - _last_used(folder) > UNUSED_SECONDS:
-            return True
-        if not _nearly_full(self.root):
-            return False
-        if (folder / "readers").exists():
-            return hold_until_exit(folder / "readers")
-        return not tenants.others_may_be_in(folder / "tenants")
+    def folder(self, kind: str, *keys: object) -> Path:
+        """Where `shared_partition` would be. This neither makes nor locks it."""
+        return self.root / kind / digest(*keys)
+
+    def take(self, folder: Path) -> bool:
+        """Has a partition to ourselves while we run. False if anyone is in it."""
+        folder.mkdir(parents=True, exist_ok=True)
+        if stream := try_lock(folder / LOCK):
+            _open_locks[folder] = stream
+        return bool(stream)
+
+    def leave(self, folder: Path) -> None:
+        """Gives up a partition before we exit, unless it is kept for the job."""
+        if stream := _open_locks.pop(folder, None):
+            stream.close()
+
+    def keep_for_job(self, folder: Path) -> None:
+        """Makes our lock on a partition last until the job ends."""
+        from accel_actions.system import caller, keeper
+
+        keeper.hold(_open_locks[folder])
+        os.utime(folder / LOCK)
+        note = self.root / JOBS / digest(os.uname().nodename, caller.current())
+        with suppress(OSError), wait_for_lock(note, 60, shared=True) as stream:  # it only informs
+            keeper.hold(stream)
+            stream.write(os.fsencode(f"{folder.relative_to(self.root)} {caller.describe()}\n"))
 
 
 def _candidates(cache_dir: str) -> list[Path]:
@@ -115,17 +110,3 @@ def _first_usable(candidates: list[Path]) -> Path:
         except OSError as error:
             reasons.append(str(error))
     raise Failure("cache-unusable", "No cache folder can be used", reasons, remedy="set cache-dir to one that can.")
-
-
-def _last_used(partition: Path) -> float:
-    return max((file.stat().st_mtime for file in (partition / "tenants").glob("*")), default=0.0)
-
-
-def _nearly_full(folder: Path) -> bool:
-    usage = shutil.disk_usage(folder)
-    return usage.free < min(usage.total // 10, 10 * 2**30)
-
-
-def _empty(folder: Path) -> None:
-    for entry in folder.iterdir():
-        shutil.rmtree(entry, ignore_errors=True)

@@ -15,8 +15,9 @@ from accel_actions.system.own_python import module_command
 _LOCKS = Path(__file__).parent.parent / "locks"
 
 
-def pinned_tool(name: str, job: Job, cache: Cache) -> Path:
+def pinned_tool(name: str, job: Job, cache: Cache, *, for_job: bool = False) -> Path:
     lock = _LOCKS / f"{name}.txt"
-    partition = cache.shared_partition(name, lock.read_text(), sys.implementation.cache_tag, host.distribution())
+    keys = (lock.read_text(), sys.implementation.cache_tag, host.distribution())
+    partition = cache.shared_partition(name, *keys, for_job=for_job)
     pip = module_command("pip", once=True)
     return built_once(partition / "files", lambda folder: install_locked(pip, lock, folder, job.variables))

@@ -1,0 +1,52 @@
+"""accel-actions cache, which is a command only."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from accel_actions.options import BOOLEAN, option, same_as
+from accel_actions.reporting import Reporter
+from accel_actions.results import Result, Table
+from accel_actions.setup.options import SetupOptions
+from accel_actions.system.cache import Cache
+from accel_actions.system.cache_contents import entries, holders
+from accel_actions.system.cache_room import limit, make_room
+
+
+@dataclass(frozen=True)
+class Options:
+    cache_dir: str = same_as(SetupOptions, "cache-dir")
+    prune: bool = option("Remove everything that no running job holds.", BOOLEAN, "false")
+
+
+OUTPUTS = {
+    "path": "The cache's folder.",
+    "size": "What it holds, in bytes.",
+    "limit": "What it may hold, in bytes.",
+    "freed": "What `--prune` removed, in bytes.",
+    "entries": "Each part, with its `name`, `size`, `last-used` and `held-by`.",
+}
+NEEDS_RUNNER_FILES = False
+
+
+def run(options: Options, reporter: Reporter) -> Result:
+    cache = Cache(options.cache_dir)
+    freed = make_room(cache, everything=True) if options.prune else 0
+    jobs, listed, rows, total = holders(cache), [], [], 0
+    for entry in reversed(entries(cache)):
+        name, size = str(entry.path.relative_to(cache.root)), entry.size(exact=True)
+        used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used))
+        held_by = jobs.get(entry.path, ["a running step"]) if entry.is_locked() else []
+        listed.append({"name": name, "size": size, "last-used": int(entry.last_used), "held-by": held_by})
+        rows.append([name, _readable(size), used, "; ".join(held_by)])
+        total += size
+    if options.prune:
+        reporter.info(f"Removed {_readable(freed)}.")
+    reporter.info(f"{cache.root} holds {_readable(total)} of at most {_readable(limit(cache))}.")
+    outputs = {"path": str(cache.root), "size": total, "limit": limit(cache), "freed": freed, "entries": listed}
+    return Result(outputs, [Table("Cache", ["Part", "Size", "Last used", "Held by"], rows)] if rows else [])
+
+
+def _readable(size: int) -> str:
+    return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.1f} MiB"
