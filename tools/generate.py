@@ -132,7 +132,7 @@ def generated_files(command: str) -> Iterator[tuple[Path, str]]:
 
 
 def main(arguments: list[str]) -> int:
-    names = [argument for argument in arguments if argument != "--check"] or commands.SUMMARIES
+    names = [argument for argument in arguments if argument != "--check"] or commands.ACTIONS
     files = [file for command in names for file in generated_files(command)]
     drifted = [(path, text) for path, text in files if not path.exists() or path.read_text() != text]
     for path, text in drifted:

@@ -160,7 +160,7 @@ def test_a_wheel_that_is_no_longer_fetched_leaves_the_cache(job, github, scratch
         github.release(f"nightly-{night}", [wheel])
         fetch(job).ok()
         assert [file.stem for file in (scratch / "cache").rglob("*.whl")] == [sha256(wheel)]
-        for file in (scratch / "cache").rglob("tenants/*"):
+        for file in (scratch / "cache").rglob(".lock"):
             os.utime(file, (0, time.time() - 15 * 24 * 3600))
 
 

@@ -14,7 +14,9 @@ SUMMARIES = {
     "verify-device": "Prove that the accelerator computes, or say exactly why not.",
     "fetch-wheels": "Download the right wheels for this Python and this SDK from a GitHub release.",
     "cleanup-workspace": "Stop a job's leftovers and empty its workspace, root's files included.",
+    "cache": "Show what the cache holds and for whom, or prune it.",
 }
+ACTIONS = [name for name in SUMMARIES if name != "cache"]
 
 
 class Command(Protocol):

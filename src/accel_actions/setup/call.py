@@ -18,6 +18,7 @@ from accel_actions.setup.options import SetupOptions
 from accel_actions.setup.packages import package_arguments
 from accel_actions.state import Change, JobState, SdkRequest
 from accel_actions.system.cache import Cache
+from accel_actions.system.cache_room import set_limit
 from accel_actions.versions import has_prefix
 
 
@@ -38,7 +39,7 @@ class Call:
     @cached_property
     def cache(self) -> Cache:
         cache = Cache(self.options.cache_dir)
-        cache.prune()
+        set_limit(cache, self.options.cache_size)
         return cache
 
     @property

@@ -14,6 +14,7 @@ from accel_actions.reporting import Reporter
 from accel_actions.results import Table
 from accel_actions.system import runner
 from accel_actions.system.cache import Cache
+from accel_actions.system.cache_room import make_room
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.wheels.choose import Chooser
 from accel_actions.wheels.client import Client
@@ -68,7 +69,7 @@ def fetch(request: Request, job: Job, python: Interpreter, reporter: Reporter) -
             entry = Entry(cache, asset)
             arriving, staged = (stack.enter_context(partial_file(place)) for place in (entry.folder, folder))
             items.append(_Item(wheel, asset, entry, arriving, staged))
-        cache.prune()
+        make_room(cache, sum(asset.size for asset in chosen.values()))
         _download([item for item in items if not _take_from_cache(item, request, reporter)], client, reporter)
         for item in items:
             _check_and_keep(item, request, reporter)
