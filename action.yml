@@ -41,6 +41,9 @@ inputs:
     description: A conda `environment.yml`.
   cache-dir:
     description: Where to keep the cache. If empty, the runner's tool cache.
+  cache-size:
+    description: 'The most that the cache may hold: a share of its disk, or a size such as `80GiB`.'
+    default: 25%
   wheels:
     description: 'The wheels to fetch: project names, requirements or file globs, such as `jaxlib`, `jax>=0.3` or
       `*.whl`. Each project gives its one best wheel.'
@@ -143,6 +146,7 @@ runs:
       ACCEL_INPUT_CONDA_CHANNELS: ${{ inputs.conda-channels }}
       ACCEL_INPUT_ENVIRONMENT_FILE: ${{ inputs.environment-file }}
       ACCEL_INPUT_CACHE_DIR: ${{ inputs.cache-dir }}
+      ACCEL_INPUT_CACHE_SIZE: ${{ inputs.cache-size }}
       ACCEL_INPUT_WHEELS: ${{ inputs.wheels }}
       ACCEL_INPUT_WHEELS_REPOSITORY: ${{ inputs.wheels-repository }}
       ACCEL_INPUT_WHEELS_TAG: ${{ inputs.wheels-tag }}

@@ -41,6 +41,9 @@ inputs:
     description: A conda `environment.yml`.
   cache-dir:
     description: Where to keep the cache. If empty, the runner's tool cache.
+  cache-size:
+    description: 'The most that the cache may hold: a share of its disk, or a size such as `80GiB`.'
+    default: 25%
 outputs:
   accelerator:
     description: The accelerator that was set up.
@@ -85,4 +88,5 @@ runs:
       ACCEL_INPUT_CONDA_CHANNELS: ${{ inputs.conda-channels }}
       ACCEL_INPUT_ENVIRONMENT_FILE: ${{ inputs.environment-file }}
       ACCEL_INPUT_CACHE_DIR: ${{ inputs.cache-dir }}
+      ACCEL_INPUT_CACHE_SIZE: ${{ inputs.cache-size }}
     run: exec /bin/sh "$GITHUB_ACTION_PATH/../launcher/launch.sh" setup-accelerator --action

@@ -109,6 +109,10 @@ on:
         description: Where to keep the cache. If empty, the runner's tool cache.
         type: string
         default: ''
+      cache-size:
+        description: 'The most that the cache may hold: a share of its disk, or a size such as `80GiB`.'
+        type: string
+        default: 25%
       wheels:
         description: 'The wheels to fetch: project names, requirements or file globs, such as `jaxlib`, `jax>=0.3` or
           `*.whl`. Each project gives its one best wheel.'
@@ -257,6 +261,7 @@ jobs:
           conda-channels: ${{ inputs.conda-channels }}
           environment-file: ${{ inputs.environment-file }}
           cache-dir: ${{ inputs.cache-dir }}
+          cache-size: ${{ inputs.cache-size }}
           wheels: ${{ inputs.wheels }}
           wheels-repository: ${{ inputs.wheels-repository }}
           wheels-tag: ${{ inputs.wheels-tag }}
