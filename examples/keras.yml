@@ -20,7 +20,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     container:
       image: ${{ matrix.image }} # zizmor: ignore[unpinned-images]
-      options: --privileged --network host
+      options: --privileged
     env:
       KERAS_BACKEND: ${{ matrix.backend }}
     steps:

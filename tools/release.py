@@ -1,4 +1,4 @@
-"""Releases HEAD: tags a commit that adds the locked libraries to it, and moves the major tag there.
+"""Releases HEAD: tags a commit that adds the locked libraries, moves the major tag there and makes a GitHub Release.
 
 The commit is on no branch, so third-party code never reaches main. The working tree is neither read nor changed.
 """
@@ -49,7 +49,7 @@ def commit_with_libraries(tag: str) -> str:
         return git("commit-tree", git("write-tree", index=index), "-p", "HEAD", "-m", f"Release {tag}")
 
 
-def release(tag: str, remote: str) -> None:
+def release(tag: str, remote: str) -> str:
     version = tag[1:]
     if tag in published_tags(remote):
         sys.exit(f"{tag} is already released. Use --roll-back to point {major(tag)} at it.")
@@ -59,13 +59,33 @@ def release(tag: str, remote: str) -> None:
         sys.exit(f"Give CHANGELOG.md a section '## {version}' and commit that first.")
     commit = commit_with_libraries(tag)
     git("push", "--quiet", "--atomic", remote, f"{commit}:refs/tags/{tag}", f"+{commit}:refs/tags/{major(tag)}")
+    return commit
 
 
-def roll_back(tag: str, remote: str) -> None:
+def roll_back(tag: str, remote: str) -> str:
     if tag not in published_tags(remote):
         sys.exit(f"{tag} has not been released.")
     git("fetch", "--quiet", "--no-tags", remote, f"refs/tags/{tag}")
     git("push", "--quiet", remote, f"+FETCH_HEAD:refs/tags/{major(tag)}")
+    return git("rev-parse", "FETCH_HEAD")
+
+
+def gh(remote: str, *arguments: str, text: str = "") -> str:
+    variables = {**os.environ, "GH_REPO": git("remote", "get-url", remote)}
+    return subprocess.check_output(["gh", *arguments], input=text, env=variables, text=True)
+
+
+def notes(tag: str, commit: str) -> str:
+    changelog = git("show", f"{commit}:CHANGELOG.md")
+    return changelog.partition(f"\n## {tag[1:]}\n")[2].partition("\n## ")[0].strip()
+
+
+def announce(tag: str, commit: str, remote: str, announced: list[str]) -> None:
+    if tag in announced:
+        gh(remote, "release", "edit", tag, "--latest")
+    else:
+        options = ["--verify-tag", "--latest", f"--title={tag}", "--notes-file=-"]
+        gh(remote, "release", "create", tag, *options, text=notes(tag, commit))
 
 
 def major(tag: str) -> str:
@@ -80,11 +100,18 @@ def main() -> None:
     arguments = parser.parse_args()
     if not re.fullmatch(r"v\d+\.\d+\.\d+", arguments.tag):
         parser.error(f"{arguments.tag} is not a tag such as v1.2.3")
+    tag, remote = arguments.tag, arguments.remote
     try:
-        (roll_back if arguments.roll_back else release)(arguments.tag, arguments.remote)
+        # First, so that a missing gh or login stops us before any tag moves.
+        announced = gh(remote, "api", "--paginate", "repos/{owner}/{repo}/releases", "--jq=.[].tag_name").split()
+        commit = (roll_back if arguments.roll_back else release)(tag, remote)
+    except (subprocess.CalledProcessError, FileNotFoundError) as error:
+        sys.exit(f"Nothing was published: {error}")
+    print(f"{major(tag)} now points at {tag}.")
+    try:
+        announce(tag, commit, remote, announced)
     except subprocess.CalledProcessError:
-        sys.exit("Nothing was published: see the error above.")
-    print(f"{major(arguments.tag)} now points at {arguments.tag}.")
+        sys.exit("The tags are published, but the GitHub Release is not. Run this again with --roll-back.")
 
 
 if __name__ == "__main__":

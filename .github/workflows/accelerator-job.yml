@@ -5,9 +5,13 @@ on:
   workflow_call:
     inputs:
       runner:
-        description: A runner label, or a JSON list of labels.
+        description: A runner label, or a JSON list of labels. It may be left out with runner-group.
         type: string
-        required: true
+        default: ""
+      runner-group:
+        description: The group that the runner must be in.
+        type: string
+        default: ""
       script:
         description: The job's own commands.
         type: string
@@ -22,6 +26,18 @@ on:
         default: ""
       container-options:
         description: Options for `docker create`, such as `--gpus all`.
+        type: string
+        default: ""
+      container-volumes:
+        description: A volume such as `/data:/data:ro`, or a JSON list of them.
+        type: string
+        default: ""
+      ref:
+        description: The branch, tag or commit to check out. If empty, the event's.
+        type: string
+        default: ""
+      keep:
+        description: Globs of what to keep in the workspace between jobs, one a line, such as `.git`.
         type: string
         default: ""
       submodules:
@@ -164,6 +180,9 @@ on:
         default: '180'
       # end generated
     secrets:
+      script-env:
+        description: "`NAME=value` lines for script and before-script. Each value is masked in the log."
+        required: false
       wheels-token:
         description: A token that can read wheels-repository. If empty, the job's own.
         required: false
@@ -201,17 +220,21 @@ on:
         value: ${{ jobs.job.outputs.report }}
       # end generated
 
-permissions:
-  contents: read
-
 jobs:
-  job:
+  # It has the caller's permissions. A block here would take some away, or fail a caller that grants fewer.
+  job: # zizmor: ignore[excessive-permissions]
     name: ${{ inputs.accelerator }}
-    runs-on: ${{ startsWith(inputs.runner, '[') && fromJSON(inputs.runner) || inputs.runner }}
+    # An empty group or label is refused, so each shape is built whole.
+    runs-on: >-
+      ${{ fromJSON(format(
+      inputs.runner-group && (inputs.runner && '{{"group":{0},"labels":{1}}}' || '{{"group":{0}}}') || '{1}',
+      toJSON(inputs.runner-group),
+      startsWith(inputs.runner, '[') && inputs.runner || toJSON(inputs.runner))) }}
     timeout-minutes: ${{ inputs.timeout-minutes }}
     container:
       image: ${{ inputs.container }} # zizmor: ignore[unpinned-images] the caller chooses and pins it
       options: ${{ inputs.container-options }}
+      volumes: ${{ fromJSON(startsWith(inputs.container-volumes, '[') && inputs.container-volumes || format('[{0}]', inputs.container-volumes && toJSON(inputs.container-volumes))) }}
       # The runner refuses an empty username or password, but takes an empty mapping.
       credentials: ${{ fromJSON(secrets.registry-password && format('{{"username":{0},"password":{1}}}', toJSON(secrets.registry-username), toJSON(secrets.registry-password)) || '{}') }}
     outputs:
@@ -226,23 +249,31 @@ jobs:
       report: ${{ steps.prepare.outputs.report }}
       # end generated
     steps:
+      # An expression cannot split lines, and the runner would mount them as one volume in the wrong place.
+      - name: Refuse container-volumes
+        if: contains(inputs.container-volumes, fromJSON('"\n"')) && !startsWith(inputs.container-volumes, '[')
+        shell: sh
+        run: |
+          echo '::error::container-volumes has a line break (bad-input). Give one volume, or a JSON list such as ["/a:/a", "/b:/b"].'
+          exit 1
       - name: Clean the workspace, now and when the job ends
         uses: $/cleanup-workspace/auto
+        with:
+          keep: ${{ inputs.keep }}
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          ref: ${{ inputs.ref }}
           submodules: ${{ inputs.submodules }}
+      # It runs with no script too, so that a faulty script-env fails before the long install.
       - name: Run before-script
-        if: inputs.before-script != ''
-        shell: sh
-        env:
-          ACCEL_SCRIPT: ${{ inputs.before-script }}
-        run: |
-          command -v bash >/dev/null || exec sh -ec "$ACCEL_SCRIPT"
-          exec bash --noprofile --norc -eo pipefail -c "$ACCEL_SCRIPT"
+        uses: $/.github/actions/run-script
+        with:
+          script: ${{ inputs.before-script }}
+          script-env: ${{ secrets.script-env }}
       - name: Prepare and verify
         id: prepare
-        uses: $/
+        uses: $/.
         with:
           # generated: with
           accelerator: ${{ inputs.accelerator }}
@@ -277,14 +308,13 @@ jobs:
           # end generated
           wheels-token: ${{ secrets.wheels-token || github.token }}
       - name: Run script
-        shell: sh
+        uses: $/.github/actions/run-script
+        with:
+          script: ${{ inputs.script }}
+          script-env: ${{ secrets.script-env }}
         env:
-          ACCEL_SCRIPT: ${{ inputs.script }}
           DEVICE_COUNT: ${{ steps.prepare.outputs.device-count }}
           DEVICE_REPORT: ${{ steps.prepare.outputs.report }}
-        run: |
-          command -v bash >/dev/null || exec sh -ec "$ACCEL_SCRIPT"
-          exec bash --noprofile --norc -eo pipefail -c "$ACCEL_SCRIPT"
       - if: always() && inputs.artifact-path != ''
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:

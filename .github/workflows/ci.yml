@@ -37,7 +37,7 @@ jobs:
   root-action:
     runs-on: ubuntu-latest
     steps:
-      - uses: $/
+      - uses: $/.
         with:
           accelerator: cpu
           packages: jax

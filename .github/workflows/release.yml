@@ -19,7 +19,7 @@ jobs:
     if: github.ref == 'refs/heads/main'
     runs-on: ubuntu-latest
     permissions:
-      contents: write # to push the tags
+      contents: write # to push the tags and make the GitHub Release
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -29,6 +29,7 @@ jobs:
           token: ${{ secrets.RELEASE_TOKEN || github.token }}
       - run: python3 tools/release.py "$TAG" ${ROLL_BACK:+--roll-back}
         env:
+          GH_TOKEN: ${{ secrets.RELEASE_TOKEN || github.token }}
           TAG: ${{ inputs.tag }}
           ROLL_BACK: ${{ inputs.roll-back || '' }}
           GIT_AUTHOR_NAME: github-actions[bot]

@@ -1,4 +1,4 @@
-"""Runs each example's own file under act, from a real release. Only images, mounts and what act lacks are changed."""
+"""Runs the README's workflow and each example under act, from a real release."""
 
 import os
 import re
@@ -9,70 +9,16 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support import fake_cuda, sample_project, vendors
-from tests.support.act import container_options, debian_image, python_38_image, run_act
-from tests.support.machine import script, write
+from tests.support.act import debian_image, python_38_image
+from tests.support.machine import write
 from tests.support.packages import wheel
 from tests.support.parts import ROOT, part
-from tests.support.release import commit_all
-
-UPLOAD_ARTIFACT = """
-inputs: {name: {}, path: {}}
-runs:
-  using: composite
-  steps:
-    - {shell: sh, run: 'echo "artifact holds $(ls ${{ inputs.path }})"'}
-"""
-
-
-@pytest.fixture(scope="module")
-def packages(session_folder):
-    part("act")
-    return sample_project.package_folder(session_folder / "packages")
-
-
-class Pipeline:
-    def __init__(self, scratch, machine, released, packages):
-        self.scratch = scratch
-        self.project = sample_project.write_project(scratch / "project", scratch / "built")
-        self.image = debian_image()
-        self.arguments = []
-        self.env = {"ACCEL_ACTIONS_SYSROOT": machine.root, "PIP_NO_INDEX": 1, "PIP_FIND_LINKS": packages}
-        self.options = f"{container_options()} -v {scratch}:{scratch} -v {packages}:{packages}:ro"
-        self.action = shutil.copytree(released, scratch / "action")
-        workflow = self.action / ".github/workflows/accelerator-job.yml"
-        # act lacks `$/`, and credentials given as one expression.
-        text = re.sub(r"uses: \$/(.*)", lambda at: f"uses: org/accel-actions/{at[1]}@v1", workflow.read_text())
-        text = re.sub(r" +credentials: \$.*\n", "", text.replace("/@v1", "@v1"))
-        workflow.write_text(text.replace("options: ${{", f"options: {self.options} ${{{{"))
-        write(scratch / "upload-artifact/action.yml", UPLOAD_ARTIFACT)
-
-    def run(self, example, *, without="", event="push", **matrix):
-        return self.run_text((ROOT / f"examples/{example}.yml").read_text().replace(without, ""), event, matrix)
-
-    def run_text(self, text, event="push", matrix=None):
-        text = re.sub(r"(?<=container: )\S.*|python:3.11-slim", self.image, text)
-        text = text.replace("--privileged --network host", self.options)
-        # act leaves this variable unset.
-        text = text.replace("steps:\n", 'steps:\n      - run: echo "RUNNER_WORKSPACE=${PWD%/*}" >>"$GITHUB_ENV"\n')
-        # act names its containers after the workflow.
-        write(self.project / ".github/workflows/test.yml", re.sub("(?m)^name: ", f"name: {os.urandom(4).hex()}", text))
-        commit_all(self.project)
-        pin = re.search(r"actions/upload-artifact@\w+", (ROOT / "examples/pytorch-xpu.yml").read_text())[0]
-        arguments = [
-            f"--local-repository={pin}={self.scratch}/upload-artifact",
-            *(f"--matrix={name}:{value}" for name, value in (matrix or {}).items()),
-            *self.arguments,
-        ]
-        labels = ("self-hosted", "ubuntu-latest", "metax", "gpu-l4", "gpu-h100", "tpu-v6e")
-        platforms = dict.fromkeys(labels, "-self-hosted")
-        return run_act(
-            self.project, self.action, self.scratch, platforms=platforms, event=event, arguments=arguments, env=self.env
-        )
+from tests.support.pipeline import Pipeline
 
 
 @pytest.fixture
-def pipeline(scratch, machine, released, packages):
-    return Pipeline(scratch, machine, released, packages)
+def pipeline(scratch, machine, released, session_folder):
+    return Pipeline(scratch, machine, released, session_folder)
 
 
 def passes(done, *shown):
@@ -104,6 +50,18 @@ def github_in_a_container(folder):
         yield f"--network=container:{container}"
     finally:
         subprocess.run(["docker", "kill", container], capture_output=True)
+
+
+@pytest.mark.parametrize("where", ["host", "container"])
+def test_the_readme(pipeline, machine, scratch, where):
+    workflow = "name: readme\non: push\n" + re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "README.md").read_text())[1]
+    shutil.rmtree(pipeline.project / "backends")
+    if where == "container":
+        pipeline.platform = pipeline.image
+        pipeline.arguments = [f"--container-options=-v {' -v '.join(pipeline.volumes)}"]
+    stops_at_the_check(pipeline.run_text(workflow))
+    pipeline.env.update(add_gpu(machine, scratch))
+    passes(pipeline.run_text(workflow), "computed on cuda:0", "scipy 1.0")
 
 
 def test_jax_on_ipus(pipeline, machine, scratch):
@@ -144,6 +102,7 @@ def test_pytorch_on_xpus(pipeline, machine, scratch):
     write(scratch / ".gitconfig", f'[url "{scratch.as_uri()}/"]\ninsteadOf = https://github.com/org/')
     pipeline.arguments = [f"--var=TRITON_COMMIT={sample_project.triton_repository(scratch / 'triton')}"]
     pipeline.arguments.append("--var=MKL_CHANNEL=intel")
+    pipeline.needs_runner_workspace = True
     stops_at_the_check(pipeline.run("pytorch-xpu"))
     pipeline.env.update(vendors.xpu(machine), UV_NO_GITHUB_FAST_PATH="true")
     passes(pipeline.run("pytorch-xpu"), "computed on xpu:0, xpu:1", "triton 1.0", "artifact holds tests.xml")
@@ -157,29 +116,3 @@ def test_jax_kernels(pipeline, machine, scratch, runner):
     pipeline.env.update(add_gpu(machine, scratch) if runner == "gpu-h100" else vendors.tpu(machine))
     extra = "scipy 1.0" if runner == "gpu-h100" else "libtpu 1.0"
     passes(pipeline.run("jax-kernels", runner=runner, tests="attention"), extra, "JAX_ENABLE_X64=0")
-
-
-FAILING_SCRIPT = """
-name: failing
-on: push
-jobs:
-  test:
-    uses: org/accel-actions/.github/workflows/accelerator-job.yml@v1
-    with:
-      runner: '["self-hosted", "metax"]'
-      accelerator: cpu
-      before-script: ./make-requirements
-      requirements: made.txt
-      artifact-path: logs
-      script: |
-        mkdir logs && python -c 'import tqdm' && touch "logs/$DEVICE_COUNT-device"
-        false | cat
-        touch logs/went-on
-"""
-
-
-def test_the_reusable_workflow_fails_in_a_pipe_and_still_uploads_and_cleans(pipeline):
-    script(pipeline.project / "make-requirements", "echo tqdm > made.txt")
-    done = pipeline.run_text(FAILING_SCRIPT)
-    assert done.returncode == 1, done.stdout
-    assert "Removed " in done.stdout.partition("artifact holds 1-device\n")[2], done.stdout

@@ -7,7 +7,7 @@ import pytest
 
 from accel_actions import __version__
 from tests.support.cleanup import isolate
-from tests.support.machine import write
+from tests.support.machine import script, write
 from tests.support.parts import loopback_only, part
 from tests.support.release import MAJOR, TAG, Repository, commit_all, git
 from tests.support.runner import clean_variables
@@ -22,6 +22,8 @@ def test_a_release_adds_the_libraries_off_main_and_can_be_rolled_back(scratch):
     assert not [name for name in changed if name.endswith((".so", ".pyc"))]
     assert git(origin, "rev-parse", f"{MAJOR}^") == git(main, "rev-parse", "HEAD")
     assert git(main, "status", "--porcelain", "--ignored") == ""
+    notes = repository.github_releases()[TAG]
+    assert notes and f"## {__version__}\n\n{notes}\n" in (main / "CHANGELOG.md").read_text()
     assert "already released" in repository.release(TAG).stderr
 
     later = f"{MAJOR}.99.0"
@@ -29,11 +31,23 @@ def test_a_release_adds_the_libraries_off_main_and_can_be_rolled_back(scratch):
     for file in (main / "src/accel_actions/__init__.py", main / "CHANGELOG.md"):
         file.write_text(file.read_text().replace(__version__, later[1:]))
     commit_all(main)
-    assert repository.release(later).returncode == 0
+    outage = write(origin / "down")
+    assert "the GitHub Release is not" in repository.release(later).stderr
+    outage.unlink()
+    assert repository.release(later, "--roll-back").returncode == 0
     assert git(origin, "rev-parse", MAJOR) == git(origin, "rev-parse", later)
+    assert repository.github_releases() == {TAG: notes, later: notes, "latest": later}
     assert repository.release(TAG, "--roll-back").returncode == 0
     assert git(origin, "rev-parse", MAJOR) == git(origin, "rev-parse", TAG)
+    assert repository.github_releases()["latest"] == TAG
     assert "has not been released" in repository.release(f"{MAJOR}.98.0", "--roll-back").stderr
+
+
+def test_no_tag_moves_without_a_login_to_github(scratch):
+    repository = Repository(scratch)
+    script(repository.gh, "exit 4")
+    assert "Nothing was published" in repository.release(TAG).stderr
+    assert git(repository.origin, "tag") == ""
 
 
 @pytest.mark.parametrize("python", ["python-3.8", "python-newest"])

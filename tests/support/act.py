@@ -12,7 +12,7 @@ _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/node"
 
 
 def debian_image():
-    """Debian with python3 and no pip, git or curl. Node comes from a mount: see `container_options`."""
+    """Debian with python3 and no pip, git or curl. Node comes from a mount: see `node_volumes`."""
     return _image("debian", _PATH)
 
 
@@ -35,9 +35,14 @@ def _image(tag, path, left_out=(), added=()):
     return name
 
 
-def container_options():
+def node_volumes():
+    """GitHub's runner mounts its node into a job container, and act does not."""
     tools = part("tools")
-    return f"-v {tools}:{tools}:ro -v {tools}/bin/node:/opt/node/node:ro -v {tools}/lib:/opt/lib:ro"
+    return [f"{tools}:{tools}:ro", f"{tools}/bin/node:/opt/node/node:ro", f"{tools}/lib:/opt/lib:ro"]
+
+
+def container_options():
+    return " ".join(f"-v {volume}" for volume in node_volumes())
 
 
 def run_act(project, action, home, *, platforms, event="push", arguments=(), env=None, wrapper=()):

@@ -1,15 +1,26 @@
 """Real releases, made by tools/release.py into a local bare repository."""
 
+import os
 import shutil
 import subprocess
 import sys
 
 from accel_actions import __version__
 from tests.support.action_copy import copy_main
+from tests.support.machine import script
 from tests.support.parts import ROOT, program
 
 TAG = f"v{__version__}"
 MAJOR = TAG.partition(".")[0]
+# It keeps each Release's notes in a file beside the origin's tags.
+_GH = """
+set -e; mkdir -p "$GH_REPO/releases"; cd "$GH_REPO/releases"
+[ "$1" != api ] || exec ls
+[ ! -e ../down ]
+git -C .. rev-parse --verify --quiet "refs/tags/$3"
+if [ "$2" = create ]; then [ ! -e "$3" ]; cat >"$3"; else [ -e "$3" ]; fi
+case $* in *--latest*) printf %s "$3" >latest ;; esac
+"""
 
 
 def git(folder, *arguments):
@@ -36,10 +47,16 @@ class Repository:
         commit_all(self.main)
         git(folder, "clone", "-q", "--bare", self.main, self.origin)
         git(self.main, "remote", "add", "origin", self.origin)
+        self.gh = folder / "bin/gh"
+        script(self.gh, _GH)
 
     def release(self, *arguments):
         command = [sys.executable, ROOT / "tools/release.py", *arguments]
-        return subprocess.run(command, cwd=self.main, capture_output=True, text=True)
+        variables = {**os.environ, "PATH": f"{self.gh.parent}:{os.environ['PATH']}"}
+        return subprocess.run(command, cwd=self.main, env=variables, capture_output=True, text=True)
+
+    def github_releases(self):
+        return {file.name: file.read_text() for file in (self.origin / "releases").iterdir()}
 
     def download(self, reference, target):
         """As a runner gets it: an archive, with no .git."""

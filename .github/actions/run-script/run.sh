@@ -1,0 +1,66 @@
+#!/bin/sh
+# Runs ACCEL_SCRIPT with the NAME=value lines of ACCEL_SCRIPT_ENV. The runner masks a secret's whole lines, but not the
+# values in them. This is not one of our Python commands, which take the job's tokens away from their children.
+# Every name here starts with an underscore, so that none is one of the caller's.
+_newline='
+'
+_return=$(printf '\r')
+_rest=${ACCEL_SCRIPT_ENV#"$(printf '\357\273\277')"}
+_script=$ACCEL_SCRIPT
+_bash=$(command -v bash)
+_number=0
+unset ACCEL_SCRIPT ACCEL_SCRIPT_ENV
+
+# It never shows the line.
+refuse() {
+  echo "::error::script-env: line $_number $1 (bad-input)"
+  exit 1
+}
+
+next_line() {
+  _line=${_rest%%"$_newline"*}
+  _rest=${_rest#"$_line"} && _rest=${_rest#"$_newline"}
+  _line=${_line%"$_return"}
+  _number=$((_number + 1))
+}
+
+trim() {
+  _trimmed=${1#"${1%%[![:space:]]*}"}
+  _trimmed=${_trimmed%"${_trimmed##*[![:space:]]}"}
+}
+
+mask() {
+  printf '%s\n' "$1" | command -p sed "/[^[:space:]]/!d; s/%/%25/g; s/$_return/%0D/g; s/^/::add-mask::/" || exit 1
+}
+
+# A quoted value goes on until a line ends in the same quote.
+read_quoted() {
+  while trim "$_value" && case $_trimmed in "$1"*"$1") false ;; esac; do
+    [ -n "$_rest" ] || refuse "ends inside a quoted value"
+    next_line
+    _value=$_value$_newline$_line
+  done
+  _value=${_trimmed#?} && _value=${_value%?}
+}
+
+while [ -n "$_rest" ]; do
+  next_line
+  trim "$_line"
+  case $_trimmed in '' | '#'*) continue ;; *=*) ;; *) refuse "is not NAME=value; quote a value of several lines" ;; esac
+  _value=${_line#*=} _name=${_trimmed%%=*}
+  trim "${_name#export[[:space:]]}" && _name=$_trimmed
+  case $_name in '' | [0-9]* | *[!A-Za-z0-9_]*) refuse "is not NAME=value; quote a value of several lines" ;; esac
+  trim "$_value"
+  case $_trimmed in
+    \"*) read_quoted \" ;;
+    \'*) read_quoted \' ;;
+    *[[:space:]]'#'*) refuse "ends in a comment; quote a value that holds ' #'" ;;
+    *[[:space:]][A-Za-z_]*=[!=]*) refuse "looks like two assignments; quote a value that is one" ;;
+    *) _value=$_trimmed ;;
+  esac
+  mask "$_value"
+  export "$_name=$_value"
+done
+
+[ -n "$_bash" ] || exec /bin/sh -ec "$_script"
+exec "$_bash" --noprofile --norc -eo pipefail -c "$_script"

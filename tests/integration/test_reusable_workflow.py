@@ -1,0 +1,113 @@
+import json
+import re
+
+import pytest
+import yaml
+
+from tests.support.act import run_act
+from tests.support.machine import script, write
+from tests.support.parts import ROOT
+from tests.support.pipeline import REUSABLE, Pipeline
+
+CALL = """
+name: call
+on: push
+jobs:
+  test:
+    uses: org/accel-actions/.github/workflows/accelerator-job.yml@v1
+"""
+
+
+@pytest.fixture
+def pipeline(scratch, machine, released, session_folder):
+    return Pipeline(scratch, machine, released, session_folder)
+
+
+def test_it_fails_in_a_pipe_and_still_uploads_and_cleans(pipeline):
+    script(pipeline.project / "make-requirements", "echo tqdm > made.txt")
+    call = """
+    with:
+      runner: '["self-hosted", "metax"]'
+      accelerator: cpu
+      before-script: ./make-requirements
+      requirements: made.txt
+      artifact-path: logs
+      script: |
+        mkdir logs && python -c 'import tqdm' && touch "logs/$DEVICE_COUNT-device"
+        false | cat
+        touch logs/went-on
+    """
+    done = pipeline.run_text(CALL + call)
+    assert done.returncode == 1, done.stdout
+    assert "Removed " in done.stdout.partition("artifact holds 1-device\n")[2], done.stdout
+
+
+def test_a_group_a_ref_container_options_and_secret_variables(pipeline, scratch):
+    write(f"{pipeline.project}-nightly/only-at-that-ref")
+    pipeline.arguments = ["--secret=HF=hf_s3cret"]
+    call = """
+    secrets:
+      script-env: |
+        HF_TOKEN=${{ secrets.HF }}
+        DERIVED=not-a-secret-of-its-own
+    with:
+      runner-group: metax
+      container: image
+      container-options: --shm-size 123m
+      ref: -nightly
+      accelerator: cpu
+      script: |
+        test -e only-at-that-ref && test "$HF_TOKEN" = hf_s3"cret"
+        echo "it is $DERIVED." && df -m /dev/shm
+    """
+    done = pipeline.run_text(CALL + call)
+    assert done.returncode == 0, done.stdout
+    assert "it is ***." in done.stdout and re.search(r"shm +123 ", done.stdout), done.stdout
+    assert "not-a-secret" not in done.stdout
+
+
+def test_volumes_on_several_lines_are_refused(pipeline):
+    call = """
+    with:
+      runner: metax
+      container-volumes: |
+        /a:/a
+        /b:/b
+      script: "true"
+    """
+    done = pipeline.run_text(CALL + call)
+    assert done.returncode == 1 and "container-volumes has a line break (bad-input)" in done.stdout, done.stdout
+
+
+# What the job's expressions must come to. The runner refuses an empty group, label, volume, username or password.
+VALUES = [
+    ("runs-on", {"runner": "gpu"}, "gpu"),
+    ("runs-on", {"runner": '["a", "b"]'}, ["a", "b"]),
+    ("runs-on", {"runner-group": 'The "big" {ones}'}, {"group": 'The "big" {ones}'}),
+    ("runs-on", {"runner-group": "g", "runner": "gpu"}, {"group": "g", "labels": "gpu"}),
+    ("runs-on", {"runner-group": "g", "runner": '["a", "b"]'}, {"group": "g", "labels": ["a", "b"]}),
+    ("volumes", {}, []),
+    ("volumes", {"container-volumes": "/my data:/data:ro"}, ["/my data:/data:ro"]),
+    ("volumes", {"container-volumes": '["/a:/a",\n "b:/b"]\n'}, ["/a:/a", "b:/b"]),
+    ("credentials", {}, {}),
+    ("credentials", {"registry-username": "u", "registry-password": 'p"'}, {"username": "u", "password": 'p"'}),
+]
+
+
+def test_the_jobs_expressions_have_the_shapes_that_the_runner_takes(scratch, action):
+    """act can evaluate these in a step, though not all of them in their places."""
+    job = yaml.safe_load((ROOT / REUSABLE).read_text())["jobs"]["job"]
+    steps = []
+    for key, given, _ in VALUES:
+        variables = {"VALUE": as_json({**job, **job["container"]}[key], given)}
+        steps.append({"env": variables, "run": f'printf "%s," "$VALUE" >>{scratch}/values'})
+    workflow = {"on": "push", "jobs": {"test": {"runs-on": "host", "steps": steps}}}
+    write(scratch / "project/.github/workflows/test.yml", json.dumps(workflow))
+    done = run_act(scratch / "project", action, scratch, platforms={"host": "-self-hosted"})
+    assert done.returncode == 0, done.stdout
+    assert json.loads(f"[{(scratch / 'values').read_text()[:-1]}]") == [value for _, _, value in VALUES]
+
+
+def as_json(expression, given):
+    filled = re.sub(r"\b(?:inputs|secrets)\.([\w-]+)", lambda at: f"'{given.get(at[1], '')}'", expression)
+    return f"${{{{ toJSON({filled.strip()[3:-2]}) }}}}"
