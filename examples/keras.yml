@@ -15,12 +15,12 @@ jobs:
           - { accelerator: tpu, backend: torch }
         include:
           - { accelerator: cpu, runner: ubuntu-latest }
-          - { accelerator: cuda, runner: gpu-l4, image: "python:3.11-slim" }
-          - { accelerator: tpu, runner: tpu-v6e, image: "python:3.11-slim" }
+          - { accelerator: cuda, runner: gpu-l4, image: "python:3.11-slim", options: --gpus all }
+          - { accelerator: tpu, runner: tpu-v6e, image: "python:3.11-slim", options: --privileged }
     runs-on: ${{ matrix.runner }}
     container:
       image: ${{ matrix.image }} # zizmor: ignore[unpinned-images]
-      options: --privileged
+      options: --shm-size 8g ${{ matrix.options }}
     env:
       KERAS_BACKEND: ${{ matrix.backend }}
     steps:

@@ -43,7 +43,7 @@ def test_it_fails_in_a_pipe_and_still_uploads_and_cleans(pipeline):
 
 
 def test_a_group_a_ref_container_options_and_secret_variables(pipeline, scratch):
-    write(f"{pipeline.project}-nightly/only-at-that-ref")
+    write(scratch / "remote/nightly/only-at-that-ref")
     pipeline.arguments = ["--secret=HF=hf_s3cret"]
     call = """
     secrets:
@@ -54,7 +54,7 @@ def test_a_group_a_ref_container_options_and_secret_variables(pipeline, scratch)
       runner-group: metax
       container: image
       container-options: --shm-size 123m
-      ref: -nightly
+      ref: nightly
       accelerator: cpu
       script: |
         test -e only-at-that-ref && test "$HF_TOKEN" = hf_s3"cret"

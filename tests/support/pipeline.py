@@ -1,7 +1,7 @@
 """Runs a user's workflow under act on the sample project.
 
-A workflow runs as written, container options included, but for its images, which cannot be pulled here, and what act
-lacks. Each rewrite is in `_for_act` or `run_text`, and tests/unit/test_runner_rules.py covers what they hide.
+A workflow runs as written, but for its images, the two container options that hand over the host's hardware, and what
+act lacks. Each rewrite is in `_for_act` or `run_text`, and tests/unit/test_runner_rules.py covers what they hide.
 """
 
 import json
@@ -21,7 +21,7 @@ _LABELS = ("self-hosted", "ubuntu-latest", "metax", "gpu-l4", "gpu-h100", "tpu-v
 # GitHub's own actions need its services. act has a checkout of its own, but only for a step with no `ref`.
 _STAND_INS = {
     "upload-artifact": ("name: {}, path: {}", 'echo "artifact holds $(ls ${{ inputs.path }})"'),
-    "checkout": ("ref: {}", 'cp -R "$SAMPLE_PROJECT${{ inputs.ref }}/." .'),
+    "checkout": ("ref: {}", 'cp -R "$SAMPLE_REMOTE/${{ inputs.ref }}/." .'),
 }
 _STAND_IN = """
 inputs: {%s}
@@ -51,7 +51,7 @@ class Pipeline:
             "ACCEL_ACTIONS_SYSROOT": machine.root,
             "PIP_NO_INDEX": 1,
             "PIP_FIND_LINKS": packages,
-            "SAMPLE_PROJECT": self.project,
+            "SAMPLE_REMOTE": scratch / "remote",
         }
         self.volumes = [*node_volumes(), f"{scratch}:{scratch}", f"{packages}:{packages}:ro"]
         self.action = shutil.copytree(released, scratch / "action")
@@ -70,11 +70,13 @@ class Pipeline:
 
     def run_text(self, text, event="push", matrix=None):
         text = re.sub(r"(?<=container: )\S.*|python:3.11-slim", self.image, self._for_act(text))
+        text = re.sub("--gpus all|--privileged", '""', text)  # an engine with no GPU, or in a sandbox, refuses them
         if self.needs_runner_workspace:  # act leaves it unset
             text = text.replace("steps:\n", 'steps:\n      - run: echo "RUNNER_WORKSPACE=${PWD%/*}" >>"$GITHUB_ENV"\n')
         # act names its containers after the workflow.
         write(self.project / ".github/workflows/test.yml", re.sub("(?m)^name: ", f"name: {os.urandom(4).hex()}", text))
         commit_all(self.project)
+        shutil.copytree(self.project, self.scratch / "remote", dirs_exist_ok=True)
         arguments = [
             *self._stand_ins(),
             *(f"--matrix={name}:{value}" for name, value in (matrix or {}).items()),
