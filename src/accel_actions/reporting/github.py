@@ -59,7 +59,8 @@ class GitHubReporter(Reporter):
                     "runner-files",
                     f"This step cannot write the runner's {name} file",
                     [f"{path} belongs to uid {owner}, and this step runs as uid {os.getuid()}."],
-                    remedy=f"run the job container as that user (`options: --user {owner}`) or as root.",
+                    remedy=f"run the job container as root or as that user: `options: --user {owner}`, or under "
+                    f"Kubernetes, which ignores options, `runAsUser: {owner}` in the runner's hook template.",
                 )
 
     def publish(self, result: Result) -> None:
