@@ -14,7 +14,7 @@ pytestmark = pytest.mark.gpu
 PYTHON = os.environ.get("ACCEL_TEST_PYTHON", sys.executable)
 HOG = """
 import ctypes, sys
-from accel_actions.probes.cuda import Driver, free_memory
+from accel_actions.accelerators.cuda.probe.kernel import Driver, free_memory
 driver = Driver()
 driver.call("cuInit", 0)
 driver.call("cuCtxSetCurrent", driver.get(ctypes.c_void_p, "cuDevicePrimaryCtxRetain", 0))

@@ -44,7 +44,6 @@ def test_auto_sets_up_once_and_the_device_computes(job, name):
     assert (verified.outputs["device-ids"], report["computed"], report["simulated"]) == ("0,1", True, False)
     assert [found["name"] for found in report["frameworks"]] == [framework]
     assert "::warning" not in verified.log
-    assert not json.loads(job.uses("verify-device", {"framework": "none"}).ok().outputs["report"])["computed"]
     job.uses("verify-device", {"min-devices": 3}).failed("too-few-devices")
     job.uses("verify-device", {"device-name": "*H100*"}).failed("wrong-device")
 

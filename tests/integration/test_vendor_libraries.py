@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from accel_actions.probes import level_zero
+from accel_actions.accelerators.xpu.probe import api
 from tests.support import vendors
 from tests.support.parts import missing, part
 from tests.support.vendor_calls import Bench
@@ -23,8 +23,9 @@ def rocm(machine):
 
 def test_struct_sizes_match_the_header(xpu):
     library = ctypes.CDLL(f"{xpu.job.get('LD_LIBRARY_PATH')}/libze_loader.so.1")
-    structs = (level_zero.DriverProperties, level_zero.DeviceProperties, level_zero.MemoryProperties)
-    assert list((ctypes.c_size_t * 3).in_dll(library, "sizes")) == list(map(ctypes.sizeof, structs))
+    structs = [api.DriverProperties, api.DeviceProperties, api.MemoryProperties, api.QueueGroupProperties]
+    structs += [api.ContextDescription, api.QueueDescription, api.AllocationDescription, api.MemoryState]
+    assert list((ctypes.c_size_t * 8).in_dll(library, "sizes")) == list(map(ctypes.sizeof, structs))
 
 
 @pytest.mark.parametrize(
@@ -90,11 +91,10 @@ def test_the_real_oneapi_has_a_cpu_device_which_is_no_xpu(job, machine):
 def test_hip_names_and_tries_each_gpu(rocm, machine):
     vendors.build_library("fake_hip.c", machine.path("/opt/rocm/lib/libamdhip64.so.6"))
     devices = rocm.verify(name="*by HIP")["report"]["devices"]
-    assert [(gpu["free-memory"], gpu["architecture"], gpu["memory-test-passed"]) for gpu in devices] == [
-        (61440, "gfx942", True)
+    assert [(gpu["free-memory"], gpu["architecture"], gpu["passed"]) for gpu in devices] == [
+        (61440, "gfx942", "memory test")
     ] * 2
-    rocm.set(FAKE_HIP="full").fails("device-busy")
-    rocm.set(FAKE_HIP="forgetful").fails("device-unhealthy")
+    rocm.set(FAKE_FULL="1").fails("device-busy")
 
 
 def test_the_real_hip_finds_no_gpu_but_a_wheels_own_may(rocm, machine):

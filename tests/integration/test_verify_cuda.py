@@ -8,9 +8,9 @@ import threading
 
 import pytest
 
+from accel_actions.accelerators.cuda.probe.kernel import PTX
 from accel_actions.frameworks import keras_backend
 from accel_actions.job import Job
-from accel_actions.probes.cuda import PTX
 from tests.support import fake_cuda
 from tests.support.machine import write
 from tests.support.parts import need_root, part
@@ -67,7 +67,7 @@ def test_all_gpus_compute_at_the_same_time(verify):
 
 
 def test_a_masked_gpu_is_neither_counted_nor_judged(verify):
-    faulty = {"FAKE_GPUS": 3, "FAKE_FAULTY_GPU": 0, "FAKE_ECC": 2}
+    faulty = {"FAKE_GPUS": 3, "FAKE_FAULTY_GPU": 0, "FAKE_REMAP_FAILED": 1}
     assert verify(CUDA_VISIBLE_DEVICES="2,1", **faulty).ok().outputs["device-count"] == "2"
     assert "GPU 1 " in verify(CUDA_VISIBLE_DEVICES="2,0", **faulty).failed("device-unhealthy").error
     assert "CUDA_VISIBLE_DEVICES='1'" in (
@@ -77,7 +77,7 @@ def test_a_masked_gpu_is_neither_counted_nor_judged(verify):
 
 def test_a_mig_instance_has_its_own_memory_and_its_cards_health(verify):
     assert verify(FAKE_MIG=1).ok().outputs["device-memory"] == str(81559 // 8)
-    verify(FAKE_MIG=1, FAKE_REMAP_PENDING=1).failed("device-unhealthy")
+    verify(FAKE_MIG=1, FAKE_REMAP_FAILED=1).failed("device-unhealthy")
 
 
 def test_without_nvml_the_kernel_still_decides(verify):
@@ -96,8 +96,18 @@ def test_without_nvml_the_kernel_still_decides(verify):
         ({"FAKE_NVML_ERROR": 18}, "driver-mismatch", "Fix on the runner: reboot"),
         ({"FAKE_INIT_ERROR": 802}, "device-unhealthy", "Fabric Manager is not ready"),
         ({"FAKE_INIT_ERROR": 999}, "device-unhealthy", "cuInit returned 999"),
-        ({"FAKE_ECC": 2}, "device-unhealthy", "Uncorrected ECC errors since the last reset: 2"),
-        ({"FAKE_REMAP_PENDING": 1}, "device-unhealthy", "waiting to be remapped"),
+        ({"FAKE_ECC": 2, "FAKE_RECOVERY": 1}, "device-unhealthy", "Uncorrected ECC errors since the last reset: 2"),
+        ({"FAKE_REMAP_PENDING": 1, "FAKE_RECOVERY": 4}, "device-unhealthy", "needs a reset"),
+        ({"FAKE_RECOVERY": 2}, "device-unhealthy", "needs a reboot"),
+        ({"FAKE_STATE": 15}, "device-unhealthy", "is lost"),
+        ({"FAKE_STATE": 16}, "device-unhealthy", "needs a reset"),
+        ({"FAKE_NVML_ERROR": 15}, "device-unhealthy", "is lost"),
+        ({"FAKE_GPUS": 2, "FAKE_LOST_GPUS": 1}, "device-unhealthy", "GPU 2 (unknown GPU) is lost"),
+        ({"FAKE_GPUS": 0, "FAKE_LOST_GPUS": 1}, "device-unhealthy", "is lost"),
+        ({"FAKE_INIT_ERROR": 2}, "device-busy", "ulimit -v"),
+        ({"FAKE_INIT_ERROR": 805}, "device-not-exposed", "nvidia-cuda-mps-control"),
+        ({"FAKE_SYNC_ERROR": 808}, "device-busy", "MPS server"),
+        ({"FAKE_SYNC_ERROR": 102}, "device-not-exposed", "no licence"),
         ({"FAKE_REMAP_FAILED": 1}, "device-unhealthy", "Remapping a memory row has failed"),
         ({"FAKE_GPUS": 2, "FAKE_MISCOMPUTING_GPU": 1}, "device-unhealthy", "result is wrong"),
         ({"FAKE_SYNC_ERROR": 719}, "device-unhealthy", "cuCtxSynchronize returned 719"),
@@ -109,6 +119,7 @@ def test_each_driver_fault_is_named(verify, env, cause, words):
     step = verify(**env).failed(cause)
     assert words in step.error
     assert cause in step.summary
+    assert cause == "device-unhealthy" or "replace" not in step.error
 
 
 def test_the_real_stub_library_is_named(verify, scratch):

@@ -1,6 +1,7 @@
 /* A stand-in for libcuda and libnvidia-ml. It is compiled against NVIDIA's headers, so the compiler checks each
  * signature, and symbol versions are the headers' own. FAKE_* variables describe the machine. */
 #include <cuda.h>
+#include <fcntl.h>
 #include <nvml.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -16,7 +17,12 @@
 #define MIG_HANDLE 0x100
 
 static long setting(const char *name, long fallback) { return getenv(name) ? atol(getenv(name)) : fallback; }
-static int busy(void) { return getenv("FAKE_BUSY_FILE") && access(getenv("FAKE_BUSY_FILE"), F_OK) == 0; }
+/* The GPU that this thread asks about. While FAKE_BUSY_FILE exists, FAKE_BUSY_GPU is busy, or else all are. */
+static __thread int asked;
+static int busy(void) {
+  return getenv("FAKE_BUSY_FILE") && !access(getenv("FAKE_BUSY_FILE"), F_OK) && setting("FAKE_BUSY_GPU", asked) == asked;
+}
+static int number_in(const char *entry) { return strlen(entry) == 40 ? strtol(entry + 38, 0, 16) : atoi(entry); }
 static unsigned long long free_bytes(void) { return busy() ? 4000 * MIB : TOTAL - 500 * MIB; }
 
 static int visible[64], visible_count;
@@ -31,8 +37,10 @@ CUresult cuInit(unsigned int flags) {
   int count = setting("FAKE_GPUS", 1);
   char *mask = getenv("CUDA_VISIBLE_DEVICES");
   if (!mask) for (; visible_count < count; visible_count++) visible[visible_count] = visible_count;
-  else for (char *item = strtok(strdup(mask), ","); item && atoi(item) >= 0 && atoi(item) < count; item = strtok(0, ","))
-    visible[visible_count++] = atoi(item);
+  else for (char *item = strtok(strdup(mask), ","); item; item = strtok(0, ",")) {
+    if (number_in(item) < 0 || number_in(item) >= count) break;
+    visible[visible_count++] = number_in(item);
+  }
   return visible_count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 CUresult cuGetErrorName(CUresult error, const char **name) { *name = "FAKE_ERROR"; return 0; }
@@ -48,11 +56,14 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) { *bytes = TOTAL - 400
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice device) {
   if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) *value = 9;
   else if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) *value = 0;
+  else if (which == CU_DEVICE_ATTRIBUTE_INTEGRATED) *value = setting("FAKE_UNIFIED", 0);
   else return CUDA_ERROR_INVALID_VALUE;
   return 0;
 }
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-  *context = HANDLE(CUcontext, device);
+  *context = HANDLE(CUcontext, asked = device);
+  if (getenv("FAKE_CONTEXT_LOG")) dprintf(open(getenv("FAKE_CONTEXT_LOG"), O_WRONLY | O_APPEND | O_CREAT, 0666), "%d\n", device);
+  if (device == setting("FAKE_HANGING_GPU", -1)) for (;;) pause();
   return busy() ? setting("FAKE_BUSY_ERROR", 0) : 0;
 }
 CUresult cuCtxSetCurrent(CUcontext context) {
@@ -90,13 +101,16 @@ nvmlReturn_t nvmlInitWithFlags(unsigned int flags) { return setting("FAKE_NVML_E
 nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned int length) { snprintf(version, length, "580.1.02"); return 0; }
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
   int mig = setting("FAKE_MIG", 0);
+  if (setting("FAKE_LOST_GPUS", 0)) return NVML_ERROR_GPU_IS_LOST; /* as nvml.h says: if any GPU is */
   if (strlen(uuid) != 40 || strncmp(uuid, mig ? "MIG-" : "GPU-", 4)) return NVML_ERROR_NOT_FOUND;
-  *device = HANDLE(nvmlDevice_t, strtol(uuid + 38, 0, 16) + mig * MIG_HANDLE);
+  *device = HANDLE(nvmlDevice_t, number_in(uuid) + mig * MIG_HANDLE);
   return 0;
 }
 nvmlReturn_t nvmlDeviceGetDeviceHandleFromMigDeviceHandle(nvmlDevice_t mig, nvmlDevice_t *card) { *card = HANDLE(nvmlDevice_t, 0); return 0; }
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned int *now, unsigned int *pending) { return NVML_ERROR_NOT_SUPPORTED; }
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
+  asked = (uintptr_t)device & 0xff;
+  if (setting("FAKE_UNIFIED", 0)) return NVML_ERROR_NOT_SUPPORTED;
   int share = (uintptr_t)device & MIG_HANDLE ? 8 : 1;
   *memory = (nvmlMemory_t){.total = TOTAL / share, .free = free_bytes() / share};
   return 0;
@@ -105,15 +119,43 @@ nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected,
   *corrected = *uncorrected = 3;
   *pending = fault(device, "FAKE_REMAP_PENDING");
   *failed = fault(device, "FAKE_REMAP_FAILED");
-  return 0;
+  return fault(device, "FAKE_STATE");
 }
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter, unsigned long long *count) {
   *count = type == NVML_MEMORY_ERROR_TYPE_UNCORRECTED && counter == NVML_VOLATILE_ECC ? fault(device, "FAKE_ECC") : 99;
   return 0;
 }
 nvmlReturn_t nvmlDeviceGetRetiredPagesPendingStatus(nvmlDevice_t device, nvmlEnableState_t *pending) { return NVML_ERROR_NOT_SUPPORTED; }
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields) {
+  fields->nvmlReturn = fields->fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION ? 0 : NVML_ERROR_NOT_SUPPORTED;
+  fields->value.uiVal = fault(device, "FAKE_RECOVERY");
+  return 0;
+}
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long *reasons) {
+  *reasons = nvmlClocksEventReasonGpuIdle | fault(device, "FAKE_SLOWDOWN");
+  return 0;
+}
+nvmlReturn_t nvmlDeviceGetPciInfo(nvmlDevice_t device, nvmlPciInfo_t *pci) {
+  *pci = (nvmlPciInfo_t){.bus = 0x3b + ((uintptr_t)device & 0xff)};
+  return 0;
+}
+/* Lost GPUs follow the others, and CUDA does not list them. */
+nvmlReturn_t nvmlDeviceGetCount(unsigned *count) { *count = setting("FAKE_GPUS", 1) + setting("FAKE_LOST_GPUS", 0); return 0; }
+nvmlReturn_t nvmlDeviceGetHandleByIndex(unsigned index, nvmlDevice_t *device) {
+  *device = HANDLE(nvmlDevice_t, index);
+  return index < setting("FAKE_GPUS", 1) ? 0 : NVML_ERROR_GPU_IS_LOST;
+}
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length) {
+  snprintf(uuid, length, "GPU-00000000-0000-0000-0000-%012x", (int)((uintptr_t)device & 0xff));
+  return 0;
+}
+#ifdef DRIVER_470
+#define nvmlDeviceGetComputeRunningProcesses_v3 nvmlDeviceGetComputeRunningProcesses_v2
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *);
+#endif
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes) {
   unsigned room = *count;
+  asked = (uintptr_t)device & 0xff;
   *count = busy() && setting("FAKE_HOLDER", 0);
   if (room < *count) return NVML_ERROR_INSUFFICIENT_SIZE;
   if (*count) processes[0] = (nvmlProcessInfo_t){.pid = setting("FAKE_HOLDER", 0), .usedGpuMemory = 77000 * MIB};

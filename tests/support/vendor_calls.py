@@ -43,8 +43,8 @@ class Bench:
         found = installed_sdks(self.vendor, self.job, python)
         sdk = next((sdk for sdk in found if has_prefix(sdk.version, version)), None)
         setup = Setup(sdk, python, bool(version), frameworks, simulated)
-        self.vendor.activate(self.job, setup)
-        self.vendor.finish_setup(self.job, setup)
+        self.vendor.sdks.activate(self.job, setup)
+        self.vendor.sdks.finish(self.job, setup)
         exports = self.job.exports()
         tag = self.vendor.builds.sdk_tag(sdk.version if sdk else "")
         self.job.state = replace(state, simulated_devices=simulated, sdk_tag=tag)
@@ -54,8 +54,11 @@ class Bench:
         self.job.state = replace(self.job.state, **state)
         return self
 
-    def inventory(self):
-        return self.vendor.inventory(self.job, Deadline(120))
+    def presence(self):
+        return self.vendor.devices.presence(self.job)
+
+    def inventory(self, compute=False):
+        return self.vendor.devices.inventory(self.job, Deadline(120), compute=compute)
 
     def verify(self, framework="none", wait=0, **requirements):
         plan = Plan([framework], Requirements(**requirements), wait, 120, sys.executable)

@@ -160,7 +160,7 @@ def maca(machine, devices=2):
     machine.file("/opt/maca/Version.txt", "Version:3.3.0.15\n")
     for file in ("bin/macainfo", "mxgpu_llvm/bin/mxcc", "tools/cu-bridge/bin/cucc", "tools/cu-bridge/tools/cmake_maca"):
         script(machine.path(f"/opt/maca/{file}"), "true")
-    for file in ("lib/libmcruntime.so", "mxgpu_llvm/lib/libLLVM.so"):
+    for file in ("lib/libmcblas.so", "mxgpu_llvm/lib/libLLVM.so"):
         machine.file(f"/opt/maca/{file}")
     return behaviour(
         torch={"version": "2.8.0+metax3.3.0.2", "name": "MetaX C500", "devices": devices}, paddle={"devices": devices}

@@ -7,26 +7,29 @@ import pytest
 
 from accel_actions import accelerators, frameworks
 from accel_actions.accelerators import masks
-from accel_actions.accelerators.base import FrameworkRun, Inventory
+from accel_actions.accelerators.base import FrameworkRun
+from accel_actions.accelerators.inventory import Inventory
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system.interpreter import Interpreter
+from accel_actions.verification.diagnosis import diagnose
 from tests.support import fake_cuda, vendors
 
 PYTHON = Interpreter("python", "3.11.0", "/env", True, "", "", [], {})
 TORCH_BUILDS = [
-    ("cuda", {"version": "2.9.0+cu128", "cuda": "12.8", "names": ["NVIDIA GeForce MX450"]}),
-    ("rocm", {"version": "2.5.1+rocm6.2", "hip": "6.2"}),
-    ("maca", {"version": "2.8.0+metax3.5.3.9", "cuda": "11.6"}),
-    ("maca", {"version": "2.1.2", "cuda": "11.6", "names": ["MXC500"]}),
+    ("cuda", {"version": "2.9.0+cu128", "build": {"cuda": "12.8"}, "names": ["NVIDIA GeForce MX450"]}),
+    ("rocm", {"version": "2.5.1+rocm6.2", "build": {"hip": "6.2"}}),
+    ("maca", {"version": "2.8.0+metax3.5.3.9", "build": {"cuda": "11.6"}}),
+    ("maca", {"version": "2.1.2", "build": {"cuda": "11.6"}, "names": ["MXC500"]}),
 ]
 
 
 @pytest.mark.parametrize(("name", "build"), list(itertools.product(["cuda", "rocm", "maca"], TORCH_BUILDS)))
 def test_torchs_cuda_passes_only_for_the_vendor_that_it_was_built_for(name, build):
     vendor, job = accelerators.ACCELERATORS[name], Job({})
-    run = FrameworkRun("torch", vendor.target("torch", job, PYTHON), PYTHON, build[1], "", passed=True)
-    assert (vendor.explain(run, job, Inventory([])) is None) == (build[0] == name)
+    target = vendor.frameworks.target("torch", job, PYTHON)
+    run = FrameworkRun("torch", target, "GPU", job, PYTHON, Inventory(), build[1], "", passed=True)
+    assert (diagnose("torch", vendor, run, [], imported=True) is None) == (build[0] == name)
 
 
 def test_auto_goes_by_hardware_and_asks_when_there_are_two_kinds(machine):

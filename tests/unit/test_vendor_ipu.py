@@ -90,8 +90,8 @@ def test_the_model_needs_the_sdk(machine):
 def test_a_pod_is_on_no_bus(machine):
     bench = Bench("ipu", machine, vendors.ipu(machine, 0)).set(IPUOF_VIPU_API_PARTITION_ID="mine")
     bench.set_up()
-    assert bench.vendor.presence(bench.job) is Presence.EXPOSED
-    assert "--network host" in bench.fails("no-device")
+    assert bench.presence() is Presence.EXPOSED
+    assert "run the job on the host" in bench.fails("no-device")
     machine.file("/opt/poplar/listing", "-+- Id: [0], target: [Fabric]\n")
     assert bench.verify()["device-count"] == 1
 

@@ -42,9 +42,9 @@ def test_a_container_has_only_the_gpus_whose_nodes_it_was_given(rocm, machine):
 
 def test_auto_passes_over_a_processors_own_gpu_but_not_a_card_with_no_driver(machine):
     bench = Bench("rocm", machine, vendors.rocm(machine, 1, 100306))
-    assert bench.vendor.presence(bench.job) is Presence.ABSENT
+    assert bench.presence() is Presence.ABSENT
     machine.pci("0000:70:00.0", 0x1002, 0x74A1, 0x120000)
-    assert bench.vendor.presence(bench.job) is Presence.ON_THE_BUS
+    assert bench.presence() is Presence.ON_THE_BUS
 
 
 def test_a_card_with_no_driver(machine):

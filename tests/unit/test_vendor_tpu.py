@@ -66,7 +66,7 @@ def test_other_devices_on_vfio_are_no_tpu_and_start_no_framework(machine):
     imported = machine.path("/imported")
     bench = Bench("tpu", machine, vendors.behaviour(torch={"on_import": f"open({str(imported)!r}, 'w')"}))
     bench.install("torch", "torch_xla").fails("no-device", "torch")
-    assert bench.vendor.presence(bench.job) is Presence.ABSENT
+    assert bench.presence() is Presence.ABSENT
     assert not imported.exists()
 
 

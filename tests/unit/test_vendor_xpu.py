@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from accel_actions.accelerators.base import Presence
-from accel_actions.accelerators.xpu.devices import selected
+from accel_actions.accelerators.xpu.probe.selector import selected
 from accel_actions.errors import Failure
 from tests.support import vendors
 from tests.support.vendor_calls import Bench
@@ -29,7 +29,7 @@ def test_a_unified_release_is_chosen_by_its_version(machine, root):
     bench = Bench("xpu", machine)
     assert bench.set_up("2024")[1].variables["ONEAPI_ROOT"] == str(release)
     (root / "setvars.sh").unlink()
-    assert bench.vendor.sdk_at(root, bench.job).path == release
+    assert bench.vendor.sdks.at(root, bench.job).path == release
 
 
 @pytest.mark.parametrize("body", [*(f"export A=1; return {n}" for n in (3, 4, 7, 254, 255)), "export ONEAPI_ROOT=/x"])
@@ -54,9 +54,9 @@ def test_auto_never_takes_an_integrated_gpu(machine):
     bench = Bench("xpu", machine)
     machine.pci("0000:17:00.0", 0x8086, 0x1563, 0x020000)
     vendors.add_intel_card(machine, "0000:00:02.0", 128)
-    assert bench.vendor.presence(bench.job) is Presence.ABSENT
+    assert bench.presence() is Presence.ABSENT
     vendors.add_intel_card(machine, "0000:03:00.0", 129, exposed=False)
-    assert bench.vendor.presence(bench.job) is Presence.ON_THE_BUS
+    assert bench.presence() is Presence.ON_THE_BUS
     bench.install("torch").set(**vendors.behaviour(torch={"build": {"xpu": "1"}})).fails("device-not-exposed", "torch")
 
 

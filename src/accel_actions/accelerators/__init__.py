@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
+from importlib import import_module
+
+from accel_actions.accelerators import unknown
 from accel_actions.accelerators.base import Accelerator, Presence
-from accel_actions.accelerators.cpu import Cpu
-from accel_actions.accelerators.cuda import Cuda
-from accel_actions.accelerators.ipu import Ipu
-from accel_actions.accelerators.maca import Maca
-from accel_actions.accelerators.rocm import Rocm
-from accel_actions.accelerators.tpu import Tpu
-from accel_actions.accelerators.xpu import Xpu
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system import host
 
-_VENDORS: list[Accelerator] = [
-    Cuda(),
-    Rocm(),
-    Tpu(),
-    Xpu(),
-    Ipu(),
-    Maca(),
-    Cpu(),
-]
-ACCELERATORS = {vendor.name: vendor for vendor in _VENDORS}
-ALIASES = {alias: vendor.name for vendor in _VENDORS for alias in vendor.aliases}
+# A vendor whose frameworks pose as another's, as MetaX's pose as NVIDIA's, comes after that one.
+_FOLDERS = ("cuda", "rocm", "tpu", "xpu", "ipu", "maca", "cpu")
+
+ACCELERATORS: dict[str, Accelerator] = {name: import_module(f"{__name__}.{name}").VENDOR for name in _FOLDERS}
+ALIASES = {alias: name for name, vendor in ACCELERATORS.items() for alias in vendor.aliases}
 
 
 def choose(name: str, job: Job) -> Accelerator:
@@ -35,7 +25,7 @@ def choose(name: str, job: Job) -> Accelerator:
 
 
 def _detect(job: Job) -> Accelerator:
-    presence = {name: vendor.presence(job) for name, vendor in ACCELERATORS.items()}
+    presence = {name: vendor.devices.presence(job) for name, vendor in ACCELERATORS.items()}
     # A container sees the host's whole bus, so there what it was given counts first. On a host, a card whose
     # driver has died must not lose to a lesser one that works.
     least = max(*presence.values(), Presence.ON_THE_BUS) if host.in_container() else Presence.ON_THE_BUS
@@ -44,10 +34,5 @@ def _detect(job: Job) -> Accelerator:
         problem = f"This machine has several kinds of accelerator: {', '.join(found)}"
         raise Failure("several-accelerators", problem, remedy="set accelerator to the one that this job uses.")
     if not found:
-        raise Failure(
-            "no-device",
-            "No accelerator was found",
-            ["None is on the PCI bus or among the device nodes, and `auto` never falls back to the CPU."],
-            remedy="check runs-on, or set accelerator: to cpu for a CPU job, or to a vendor for a compile-only job.",
-        )
+        raise unknown.why_none_was_found()
     return ACCELERATORS[found[0]]

@@ -1,23 +1,20 @@
-"""What every vendor's module provides. A vendor inherits from the Protocol to get its defaults."""
+"""A vendor is four small parts: its SDKs, its devices, its frameworks and its wheels' marks. Each has defaults."""
 
 from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Iterable, Mapping, Protocol, Sequence
+from typing import TYPE_CHECKING, Iterable, Mapping, Protocol, Sequence
 
 from accel_actions.accelerators.builds import Builds
-from accel_actions.errors import Failure
+from accel_actions.accelerators.inventory import Device, Fault, Inventory
 from accel_actions.job import Job
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline
 
-
-class Presence(enum.IntEnum):
-    ABSENT = 0
-    ON_THE_BUS = 1  # the machine has it, but perhaps not this container
-    EXPOSED = 2
+if TYPE_CHECKING:
+    from accel_actions.probes.findings import FrameworkFacts
 
 
 @dataclass(frozen=True)
@@ -39,31 +36,46 @@ class Setup:
     simulated_devices: int = 0
 
 
-@dataclass
-class Device:
-    id: int
-    name: str
-    memory: int | None = None  # MiB; None is unknown
-    free_memory: int | None = None
-    architecture: str = ""
-    computed: bool = False  # a kernel ran on it at driver level
-    holders: list[str] = field(default_factory=list)
-    details: dict[str, Any] = field(default_factory=dict)
-    name_is_known: bool = True  # if not, a framework may supply it
+class Sdks:
+    """Finds a vendor's SDK and sets its variables."""
+
+    def folders(self, job: Job, python: Interpreter | None) -> Iterable[Path]:
+        """Where an SDK may be, best first."""
+        return ()
+
+    def at(self, folder: Path, job: Job) -> Sdk | None:
+        return None
+
+    def conda_packages(self, version: str) -> Sequence[str]:
+        """What `install-sdk` gets from conda-forge, if that has the SDK."""
+        return ()
+
+    def activate(self, job: Job, setup: Setup) -> None:
+        """Sets the vendor's variables. It also runs, on a copy of the job, before packages are installed."""
+
+    def finish(self, job: Job, setup: Setup) -> None:
+        """Runs once, last: sets the variables that depend on installed packages, and fails if one is missing."""
 
 
-@dataclass
-class Inventory:
-    """The devices that this job can see, after the vendor's masks."""
+class Presence(enum.IntEnum):
+    ABSENT = 0
+    ON_THE_BUS = 1  # the machine has it, but perhaps not this container
+    EXPOSED = 2
 
-    devices: list[Device]
-    driver_version: str = ""
-    simulated: bool = False
-    notes: list[str] = field(default_factory=list)  # evidence for a count that is too low, such as a mask
-    warnings: list[str] = field(default_factory=list)
-    details: dict[str, Any] = field(default_factory=dict)  # added to the `report` output
-    passed_over: int = 0  # devices that a framework may see but that do not count, such as an integrated GPU
-    doubt: Failure | None = None  # stands unless a framework computes on the device after all
+
+class Devices(Protocol):
+    exclusive: bool = False  # one process owns a device
+    listing_is_final: bool = False  # if not, a framework that computes has the last word on how many there are
+
+    def presence(self, job: Job) -> Presence:
+        """For `auto`. It looks at hardware only, quickly, and loads no vendor library."""
+
+    def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
+        """Without `compute` it takes no device and none of its memory, so it is safe beside another job's work."""
+
+    def masking(self, inventory: Inventory, chosen: Sequence[Device], job: Job) -> dict[str, str]:
+        """The variables that leave a process of this job only the chosen devices."""
+        return {inventory.mask_variable: ",".join(dict.fromkeys(device.mask for device in chosen))}
 
 
 @dataclass(frozen=True)
@@ -74,6 +86,9 @@ class Target:
     device: str  # the framework's own name for the device
     install: str = ""  # what to install when the build is wrong
     variables: Mapping[str, str] = field(default_factory=dict)
+    needs_own_build: bool = False  # the framework itself must be built for this vendor
+    plugin: str = ""  # or it needs a package beside it, whose `name==version` this pattern finds
+    extensions: Sequence[str] = ()  # modules that give the framework its device, imported if they are installed
     must_be_default: bool = True  # work that nobody places must land on it too
     sees_every_device: bool = True
     keras_uses_it: bool = True  # false where Keras needs a distribution strategy to reach the device
@@ -81,12 +96,15 @@ class Target:
 
 @dataclass(frozen=True)
 class FrameworkRun:
-    """What a framework's probe found."""
+    """What a framework's probe found, and where."""
 
     framework: str
     target: Target
+    noun: str
+    job: Job
     python: Interpreter
-    facts: Mapping[str, Any]  # empty when the import failed
+    inventory: Inventory
+    facts: FrameworkFacts  # empty when the import failed
     output: str  # its error and all that it logged
     passed: bool
 
@@ -95,44 +113,32 @@ class FrameworkRun:
         return f"{self.framework} {self.facts.get('version', '')}".strip()
 
 
-class Accelerator(Protocol):
-    name: str
-    builds: Builds
-    noun: str  # "GPU", as in "JAX cannot use the GPU"
-    aliases: Sequence[str] = ()
-    has_sdk: bool = True
-    can_simulate: bool = False
-    exclusive: bool = False  # one process owns it, so a framework may not even be imported beside another
-    listing_is_final: bool = True  # if not, a framework that computes has the last word on how many there are
+class Frameworks:
+    """How each framework reaches the vendor's devices, and why it did not."""
 
-    def presence(self, job: Job) -> Presence:
-        """For `auto`. It looks at hardware only, quickly, and loads no vendor library."""
-
-    def sdk_folders(self, job: Job, python: Interpreter | None) -> Iterable[Path]:
-        """Where an SDK may be, best first."""
-        return ()
-
-    def sdk_at(self, folder: Path, job: Job) -> Sdk | None:
-        return None
-
-    def sdk_packages(self, version: str) -> Sequence[str]:
-        """The conda-forge packages for `install-sdk`, if there are any."""
-        return ()
-
-    def activate(self, job: Job, setup: Setup) -> None:
-        """Sets the vendor's variables. It also runs, on a copy of the job, before packages are installed."""
-        return
-
-    def finish_setup(self, job: Job, setup: Setup) -> None:
-        """Runs once, last: sets the variables that depend on installed packages, and fails if one is missing."""
-        return
-
-    def inventory(self, job: Job, deadline: Deadline) -> Inventory:
-        """At least one device, a doubt, or a Failure that says why not. `device-busy` is tried again."""
+    targets: Mapping[str, Target] = {}
+    packages = ""  # a pattern for the names of the vendor's runtime packages, whose versions go in the report
 
     def target(self, framework: str, job: Job, python: Interpreter) -> Target | None:
         """None when the framework has no way to use this accelerator."""
+        return self.targets.get(framework)
 
-    def explain(self, run: FrameworkRun, job: Job, inventory: Inventory) -> Failure | None:
-        """Names the cause of a failed run, or rejects one that passed on another vendor's device."""
+    def owns_build(self, facts: FrameworkFacts) -> bool:
+        """Whether the framework says that it was built for this vendor."""
+        return False
+
+    def explain(self, run: FrameworkRun) -> Fault | None:
+        """Names the cause of a failed run, or rejects one that passed."""
         return None
+
+
+class Accelerator:
+    name: str
+    noun: str  # "GPU", as in "JAX cannot use the GPU"
+    devices: Devices
+    frameworks: Frameworks
+    sdks = Sdks()
+    builds = Builds()
+    aliases: Sequence[str] = ()
+    has_sdk = True
+    can_simulate = False

@@ -1,6 +1,7 @@
 """Scripts that run as children: drivers in our interpreter, frameworks in the job's, with the standard library only.
 
-Vendors' libraries print freely, so a probe sends its findings as marked JSON lines.
+Vendors' libraries print freely, so a probe sends its findings as marked JSON lines. A vendor's own probe is in its
+folder, and builds on `devices` or `runtime`.
 """
 
 from __future__ import annotations
@@ -8,13 +9,17 @@ from __future__ import annotations
 import json
 import os
 import sys
+import threading
 from typing import Any, NoReturn
 
 MARK = "@@accel-actions@@"
+_sending = threading.Lock()
 
 
 def send(**findings: object) -> None:
-    print(f"\n{MARK}{json.dumps(findings, default=str)}", file=sys.__stdout__, flush=True)
+    """A list adds to what was sent under its name before. Threads may send at the same time."""
+    with _sending:
+        print(f"\n{MARK}{json.dumps(findings, default=str)}", file=sys.__stdout__, flush=True)
 
 
 def finish(**findings: object) -> NoReturn:
@@ -24,14 +29,17 @@ def finish(**findings: object) -> NoReturn:
     os._exit(0)
 
 
-def findings_in(output: str) -> dict[str, Any]:
+def findings_in(output: str) -> Any:
+    """The caller gives them their type: that of the probe which it ran."""
     findings: dict[str, Any] = {}
     for line in output.split("\n"):
         if line.startswith(MARK):
             try:
-                findings.update(json.JSONDecoder().raw_decode(line[len(MARK) :])[0])
+                sent = json.JSONDecoder().raw_decode(line[len(MARK) :])[0]
             except ValueError:
                 continue  # cut short by a crash
+            for name, value in sent.items():
+                findings[name] = findings.get(name, []) + value if isinstance(value, list) else value
     return findings
 
 

@@ -11,7 +11,10 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from accel_actions.probes.findings import FrameworkRequest
 
 SECONDS_TO_RELEASE = 20
 
@@ -28,7 +31,7 @@ def import_ours(*modules: str) -> list[Any]:
 
 
 def main() -> None:
-    target = json.loads(sys.argv.pop())
+    target: FrameworkRequest = json.loads(sys.argv.pop())
     names = ("probes", f"probes.frameworks.{target['probe']}", "probes.frameworks.keras")
     probes, framework, keras = import_ours(*names)
     try:
@@ -36,16 +39,19 @@ def main() -> None:
         if target["through_keras"]:
             probes.send(keras=keras.load(target))
         sys.stdin.read()
-        computations = list(framework.compute(target))
+        computed = False
+        for computation in framework.compute(target):
+            probes.send(computations=[computation])  # at once, so that no later error hides a wrong value
+            computed = True
         if hasattr(framework, "describe"):
             with suppress(Exception):  # the computation is the check; this only adds to the report
                 probes.send(described=framework.describe(target))
-        if target["through_keras"] and target["keras_uses_it"] and computations:
-            computations += keras.compute_with(framework, target)
+        if target["through_keras"] and target["keras_uses_it"] and computed:
+            probes.send(computations=keras.compute_with(framework, target))
     except BaseException as error:
         probes.send(error=f"{type(error).__name__}: {error}")
     else:
-        probes.send(computations=computations)
+        probes.send(finished=True)
     if not target["exclusive"]:
         probes.finish()
     # Only a clean exit removes the device's lock file, which would otherwise shut out other users.

@@ -33,11 +33,11 @@ def install_sdk(call: Call) -> Sdk | None:
         return None
     from accel_actions.environments.conda import Conda
 
-    packages = vendor.sdk_packages(version)
+    packages = vendor.sdks.conda_packages(version)
     if not packages:
         problem = f"This machine lacks the {vendor.name} SDK {version}".strip() + ", and install-sdk cannot get it"
         raise Failure("sdk-missing", problem, fix_in="runner", remedy="install it, or use an image that has it.")
-    sdk = vendor.sdk_at(Conda(call.job, call.cache, call.reporter).toolchain("sdk", *packages), call.job)
+    sdk = vendor.sdks.at(Conda(call.job, call.cache, call.reporter).toolchain("sdk", *packages), call.job)
     if not sdk or not has_prefix(sdk.version, version):
         problem = f"conda-forge gave {vendor.name} {sdk.version if sdk else 'without a compiler'}, not {version}"
         raise Failure("sdk-missing", problem, remedy="give only the first two parts of sdk-version.")
@@ -53,7 +53,7 @@ def settle_sdk(call: Call, sdk: Sdk | None, python: Interpreter | None) -> Sdk |
         return sdk
     others = installed_sdks(vendor, call.job, python)
     found = [f"Found {other.version or 'an unknown version'} in {other.path}." for other in others]
-    install = ", or set install-sdk to true" if vendor.sdk_packages(request.version) else ""
+    install = ", or set install-sdk to true" if vendor.sdks.conda_packages(request.version) else ""
     raise Failure(
         "sdk-missing",
         f"This machine has no {vendor.name} SDK of version {request.version}",
@@ -64,11 +64,11 @@ def settle_sdk(call: Call, sdk: Sdk | None, python: Interpreter | None) -> Sdk |
 
 def installed_sdks(vendor: Accelerator, job: Job, python: Interpreter | None) -> Iterator[Sdk]:
     seen = set()
-    for folder in vendor.sdk_folders(job, python):
+    for folder in vendor.sdks.folders(job, python):
         real = os.path.realpath(folder)
         if real not in seen and os.path.isdir(real) and os.access(real, os.R_OK | os.X_OK):
             seen.add(real)
-            if sdk := vendor.sdk_at(Path(os.path.abspath(folder)), job):
+            if sdk := vendor.sdks.at(Path(os.path.abspath(folder)), job):
                 yield sdk
 
 
@@ -78,7 +78,7 @@ def _named(vendor: Accelerator, job: Job, folder: Path, version: str) -> Sdk:
         raise BadInput("sdk-path", f"there is no folder {folder}", accepts)
     if os.pathsep in str(folder):
         raise BadInput("sdk-path", f"{folder} has a colon, so it cannot go on PATH", accepts)
-    sdk = vendor.sdk_at(folder, job)
+    sdk = vendor.sdks.at(folder, job)
     if not sdk:
         raise BadInput("sdk-path", f"{folder} holds no {vendor.name} SDK", accepts)
     if not has_prefix(sdk.version, version):

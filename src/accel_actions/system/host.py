@@ -5,6 +5,8 @@ from __future__ import annotations
 import grp
 import os
 import pwd
+import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,10 +59,28 @@ class PciDevice:
         return ""
 
 
-def pci_devices(vendor: int) -> list[PciDevice]:
+def pci_devices(vendor: int | None = None) -> list[PciDevice]:
     """In a container this still lists the host's devices."""
     devices = map(PciDevice, glob("/sys/bus/pci/devices/*"))
-    return [device for device in devices if device.number("vendor") == vendor]
+    return [device for device in devices if vendor in (None, device.number("vendor"))]
+
+
+def memory() -> tuple[int | None, int | None]:
+    """All of it and what is available, in MiB. The page cache counts as available."""
+    sizes = dict(re.findall(r"^(\w+):\s*(\d+) kB", read(path("/proc/meminfo")), re.MULTILINE))
+    total, available = (int(sizes[key]) // 1024 if key in sizes else None for key in ("MemTotal", "MemAvailable"))
+    return total, available
+
+
+def kernel_log(word: str, seconds: float) -> list[str]:
+    """Its recent lines that have the word. Most users and containers may not read it, and get none."""
+    text = bytearray()
+    with suppress(OSError), open(os.open(path("/dev/kmsg"), os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as log:
+        while record := log.read(8192):
+            text += record
+    records = re.findall(rf"(?m)^\d+,\d+,(\d+),[^;]*;(.*{word}.*)", text.decode(errors="replace"))
+    ages = ((time.monotonic() - int(microseconds) / 1e6, line) for microseconds, line in records)
+    return [f"{age:.0f} s ago: {line}" for age, line in ages if age < seconds]
 
 
 def in_container() -> bool:

@@ -6,7 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Iterable
 
-from accel_actions.accelerators.base import Accelerator, Device, Inventory
+from accel_actions.accelerators.base import Accelerator
+from accel_actions.accelerators.inventory import Device, Fault, Inventory, Weight
 from accel_actions.errors import Failure
 from accel_actions.results import Result, Table
 from accel_actions.verification.framework_check import Proof
@@ -15,7 +16,7 @@ from accel_actions.verification.framework_check import Proof
 @dataclass
 class Findings:
     vendor: Accelerator
-    inventory: Inventory = field(default_factory=lambda: Inventory([]))
+    inventory: Inventory = field(default_factory=Inventory)
     proofs: list[Proof] = field(default_factory=list)
     checking: str = "driver"
 
@@ -26,17 +27,18 @@ class Findings:
             *(f"{count} x {name}" for name, count in names.items()),
             f"driver {inventory.driver_version}" if inventory.driver_version else "",
             "simulated" if inventory.simulated else "",
-            "test kernel passed" if self._kernel_passed else "",
+            f"{self._driver_test} passed" if self._driver_test else "",
         ]
         return ", ".join(filter(None, parts))
 
     @property
-    def _kernel_passed(self) -> bool:
-        return bool(self.inventory.devices) and all(device.computed for device in self.inventory.devices)
+    def _driver_test(self) -> str:
+        """The work that every device did right with no framework, if any."""
+        return min((device.passed for device in self.inventory.devices), default="")
 
     @property
     def computed(self) -> bool:
-        return self._kernel_passed or bool(self.proofs)
+        return bool(self._driver_test or self.proofs)
 
     def result(self, failure: Failure | None = None) -> Result:
         devices = self.inventory.devices
@@ -49,16 +51,18 @@ class Findings:
             "architecture": _distinct(device.architecture for device in devices),
             "driver-version": self.inventory.driver_version,
             "cause": "",
-            "report": self._report(),
+            "report": self.report(),
         }
         return Result(outputs, [*([self._device_table()] if devices else []), self._check_table(failure)])
 
-    def _report(self) -> dict[str, object]:
+    def report(self) -> dict[str, object]:
         return {
             "accelerator": self.vendor.name,
             "computed": self.computed,
             "simulated": self.inventory.simulated,
             "driver-version": self.inventory.driver_version,
+            "mask-variable": self.inventory.mask_variable,
+            "faults": [_fault_report(fault) for fault in self.inventory.faults],
             **self.inventory.details,
             "devices": [_device_report(device) for device in self.inventory.devices],
             "frameworks": [
@@ -68,16 +72,16 @@ class Findings:
 
     def _device_table(self) -> Table:
         rows = [
-            [str(device.id), device.name, _size(device.memory), _size(device.free_memory), device.architecture]
-            for device in self.inventory.devices
+            [str(each.id), each.name, _size(each.memory), _size(each.free_memory), each.architecture, _state(each)]
+            for each in self.inventory.devices
         ]
         title = "Devices (simulated)" if self.inventory.simulated else "Devices"
-        return Table(title, ["Id", "Name", "Memory", "Free", "Architecture"], rows)
+        return Table(title, ["Id", "Name", "Memory", "Free", "Architecture", "State"], rows)
 
     def _check_table(self, failure: Failure | None) -> Table:
         rows = []
-        if self.inventory.devices:
-            outcome = "computed on every device" if self._kernel_passed else "listed only"
+        if self.inventory.devices and not (failure and self.checking == "driver"):
+            outcome = f"computed on every device: {self._driver_test}" if self._driver_test else "listed only"
             rows.append(["driver", self.inventory.driver_version, outcome])
         rows += [[proof.framework, proof.version, f"computed on {', '.join(proof.devices)}"] for proof in self.proofs]
         if failure:
@@ -92,8 +96,25 @@ def _device_report(device: Device) -> dict[str, object]:
         "memory": device.memory,
         "free-memory": device.free_memory,
         "architecture": device.architecture,
+        "identity": device.identity,
+        "mask": device.mask,
+        "passed": device.passed,
+        "holders": device.holders,
+        "faults": [_fault_report(fault) for fault in device.faults],
         **device.details,
     }
+
+
+def _fault_report(fault: Fault) -> dict[str, object]:
+    return {"cause": fault.cause, "problem": fault.problem, "warning": fault.weight is Weight.WARNING}
+
+
+def _state(device: Device) -> str:
+    """The worst that is known of it."""
+    if device.faults:
+        worst = max(device.faults, key=lambda fault: fault.weight)
+        return "warning" if worst.weight is Weight.WARNING else worst.cause
+    return "ok" if device.passed else "listed"
 
 
 def _distinct(values: Iterable[str]) -> str:

@@ -6,9 +6,8 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from accel_actions.accelerators import evidence
-from accel_actions.accelerators.base import Device, Inventory
-from accel_actions.errors import Failure
+from accel_actions.accelerators import faults
+from accel_actions.accelerators.inventory import Device, Fault, Inventory
 from accel_actions.options import Kind
 
 
@@ -43,48 +42,43 @@ class Requirements:
     free_memory: Memory | None = None
     name: str = ""
 
-    def check(self, inventory: Inventory, noun: str) -> None:
-        for device in inventory.devices:
-            self._check_name(device, noun)
-        self.check_count(len(inventory.devices), "The driver", inventory, noun)
-        self.check_known(inventory, noun)
+    def faults(self, inventory: Inventory, noun: str, *, provisional: bool = False) -> list[Fault]:
+        """A provisional check leaves out what a framework may yet correct: the count, and names that are unknown."""
+        found = [fault for device in inventory.devices for fault in self.faults_of(device, noun, provisional)]
+        return found if provisional else found + self.too_few(len(inventory.devices), "The driver", inventory, noun)
 
-    def check_known(self, inventory: Inventory, noun: str) -> None:
-        """All but what a framework may yet correct: the count, and the names that are unknown."""
-        for device in inventory.devices:
-            if device.name_is_known:
-                self._check_name(device, noun)
-            self._check_memory(device, inventory, noun)
+    def faults_of(self, device: Device, noun: str, provisional: bool = False) -> list[Fault]:
+        """`wrong-device` for a device that will never do, and `device-busy` for one that may later."""
+        name = self._wrong_name(device, noun) if device.name_is_known or not provisional else None
+        return [fault for fault in (name, self._too_little_memory(device, noun)) if fault]
 
-    def check_count(self, count: int, witness: str, inventory: Inventory, noun: str) -> None:
-        if count < self.count:
-            raise Failure(
-                "too-few-devices",
-                f"{witness} sees {count} {noun}{'s' * (count != 1)}, and the job needs {self.count}",
-                inventory.notes,
-                fix_in="runner",
-                remedy="find the missing devices or widen the mask; if the runner is meant to be so, change runs-on.",
-            )
+    def too_few(self, count: int, witness: str, inventory: Inventory, noun: str) -> list[Fault]:
+        problem = f"{witness} sees {count} {noun}{'s' * (count != 1)}, and the job needs {self.count}"
+        remedy = "find the missing devices or widen the mask; if the runner is meant to be so, change runs-on."
+        return [Fault("too-few-devices", problem, inventory.notes, remedy)] if count < self.count else []
 
-    def _check_name(self, device: Device, noun: str) -> None:
+    def unchecked(self, inventory: Inventory, noun: str) -> list[str]:
+        unknown = [device for device in inventory.devices if self.free_memory and device.free_memory is None]
+        text = "does not report its free memory, so min-free-memory was not checked."
+        return [f"{noun} {device.id} ({device.name}) {text}" for device in unknown]
+
+    def _wrong_name(self, device: Device, noun: str) -> Fault | None:
         name, pattern = device.name.lower(), self.name.lower()
-        if pattern and name != pattern and not fnmatchcase(name, pattern):
-            hint = f"write device-name as '*{self.name}*', since it must match the whole name."
-            raise Failure(
-                "wrong-device",
-                f"{noun} {device.id} is {device.name}, which does not match {self.name!r}",
-                remedy=hint if fnmatchcase(name, f"*{pattern}*") else "check runs-on and device-name.",
-            )
+        if not pattern or name == pattern or fnmatchcase(name, pattern):
+            return None
+        hint = f"write device-name as '*{self.name}*', since it must match the whole name."
+        remedy = hint if fnmatchcase(name, f"*{pattern}*") else "check runs-on and device-name."
+        problem = f"{noun} {device.id} is {device.name}, which does not match {self.name!r}"
+        return Fault("wrong-device", problem, (), remedy, fix_in="workflow")
 
-    def _check_memory(self, device: Device, inventory: Inventory, noun: str) -> None:
+    def _too_little_memory(self, device: Device, noun: str) -> Fault | None:
         if not self.free_memory:
-            return
+            return None
         title, needed = f"{noun} {device.id} ({device.name})", self.free_memory.of(device)
         need = f"the job needs {self.free_memory.text} ({needed:.0f} MiB)"
         if device.memory is not None and device.memory < needed:
             problem = f"{title} has {device.memory} MiB in all, and {need}"
-            raise Failure("wrong-device", problem, remedy="check runs-on and min-free-memory.")
-        if device.free_memory is None:
-            inventory.warnings.append(f"{title} does not report its free memory, so min-free-memory was not checked.")
-        elif device.free_memory < needed:
-            raise evidence.busy(f"{title} has {device.free_memory} MiB free, and {need}", device.holders)
+            return Fault("wrong-device", problem, (), "check runs-on and min-free-memory.", fix_in="workflow")
+        if device.free_memory is not None and device.free_memory < needed:
+            return faults.busy(f"{title} has {device.free_memory} MiB free, and {need}", device.holders)
+        return None

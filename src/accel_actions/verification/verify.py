@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from typing import Callable, Sequence, TypeVar
 
 from accel_actions import frameworks
-from accel_actions.accelerators.base import Accelerator, Inventory
+from accel_actions.accelerators import judge
+from accel_actions.accelerators.base import Accelerator
+from accel_actions.accelerators.inventory import Fault, Inventory, Weight
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result
 from accel_actions.system.interpreter import job_python
 from accel_actions.system.orphans import ending_all_descendants
-from accel_actions.system.process import Deadline, TimedOut
+from accel_actions.system.process import Deadline
 from accel_actions.verification import second_opinion
 from accel_actions.verification.findings import Findings
 from accel_actions.verification.framework_check import FrameworkCheck, Proof
@@ -41,12 +43,12 @@ def verify(vendor: Accelerator, job: Job, plan: Plan, reporter: Reporter) -> Res
         with ending_all_descendants(), ExitStack() as children:
             verification.run(children)
     except Failure as failure:
-        if isinstance(failure, TimedOut):
+        if failure.cause == "timeout":
             limit = f"The whole check may take {plan.timeout:g} s; the {plan.timeout_input} input raises that."
             failure.evidence.insert(0, limit)
         failure.result = findings.result(failure)
         raise
-    for warning in dict.fromkeys(findings.inventory.warnings):
+    for warning in judge.warnings(findings.inventory):
         reporter.warning(warning)
     outcome = "It computed." if findings.computed else "It was only listed: no framework was there to compute with."
     reporter.info(f"{findings.devices_in_brief()}. {outcome}")
@@ -68,25 +70,24 @@ class _Verification:
         python = None if named == ("none",) else job_python(self._job, self._plan.python, self._deadline)
         names = frameworks.in_use(named, self._job, python)
         checks = [FrameworkCheck(name, self._vendor, self._job, python, children) for name in names]
-        if not self._vendor.exclusive:
+        if not self._vendor.devices.exclusive:  # or else even an import may take the device
             for check in checks:
                 check.start_importing()
-        provisional = bool(checks) and not self._vendor.listing_is_final
+        provisional = bool(checks) and not self._vendor.devices.listing_is_final
         inventory = self._when_free(lambda: self._check_devices(provisional))
         for check in checks:
             self.findings.proofs.append(self._check_framework(check, inventory, was_named=check.name in named))
-        if provisional:
-            self.findings.checking = "requirements"
-            self._plan.requirements.check(inventory, self._vendor.noun)
+        self.findings.checking = "requirements"
+        _require(self._plan.requirements.faults(inventory, self._vendor.noun))
+        inventory.warnings += self._plan.requirements.unchecked(inventory, self._vendor.noun)
 
     def _check_devices(self, provisional: bool) -> Inventory:
+        """A provisional check leaves its doubts for a framework to settle."""
         self.findings.checking = "driver"
-        inventory = self.findings.inventory = self._vendor.inventory(self._job, self._deadline)
-        if inventory.doubt and not provisional:
-            raise inventory.doubt
+        inventory = self.findings.inventory = self._vendor.devices.inventory(self._job, self._deadline, compute=True)
+        _require(inventory.all_faults, Weight.FINAL if provisional else Weight.DOUBT)
         self.findings.checking = "requirements"
-        requirements = self._plan.requirements
-        (requirements.check_known if provisional else requirements.check)(inventory, self._vendor.noun)
+        _require(self._plan.requirements.faults(inventory, self._vendor.noun, provisional=provisional))
         return inventory
 
     def _check_framework(self, check: FrameworkCheck, inventory: Inventory, was_named: bool) -> Proof:
@@ -94,24 +95,24 @@ class _Verification:
         try:
             proof = self._when_free(lambda: self._prove(check, inventory))
         except Failure as failure:
-            if not inventory.doubt:
+            if not judge.failure(inventory.all_faults):
                 failure.evidence.insert(0, f"The driver check passed: {self.findings.devices_in_brief()}.")
             if failure.cause == "framework-cpu-only" and not was_named:
                 failure.remedy += f" If {check.name} is meant to use the CPU, set framework to the ones to check."
             raise
-        if not self._vendor.listing_is_final:
+        if not self._vendor.devices.listing_is_final:
             second_opinion.correct(inventory, proof, self._vendor.noun)
         if proof.sees_every_device:
-            self._plan.requirements.check_count(len(proof.devices), check.name, inventory, self._vendor.noun)
+            _require(self._plan.requirements.too_few(len(proof.devices), check.name, inventory, self._vendor.noun))
         return proof
 
     def _prove(self, check: FrameworkCheck, inventory: Inventory) -> Proof:
         try:
             return check.prove(inventory, self._deadline)
         except Failure as failure:
-            if not inventory.doubt:
-                raise
-            raise second_opinion.confirmed(inventory.doubt, failure) from None
+            if doubt := judge.failure(inventory.all_faults):
+                raise second_opinion.confirmed(doubt, failure) from None
+            raise
 
     def _when_free(self, attempt: Callable[[], T]) -> T:
         """Tries again while the device is busy, as long as `wait` lasts and another try fits in the time left."""
@@ -133,3 +134,8 @@ class _Verification:
             else:
                 self._wait_left = waiting.remaining if waiting else self._wait_left
                 return outcome
+
+
+def _require(faults: Sequence[Fault], least: Weight = Weight.DOUBT) -> None:
+    if failure := judge.failure(faults, least):
+        raise failure

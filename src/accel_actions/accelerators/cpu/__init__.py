@@ -5,43 +5,42 @@ from __future__ import annotations
 import os
 import re
 
-from accel_actions.accelerators.base import Accelerator, Device, Inventory, Presence, Setup, Target
+from accel_actions.accelerators.base import Accelerator, Devices, Frameworks, Presence, Sdks, Setup, Target
 from accel_actions.accelerators.builds import Builds
 from accel_actions.accelerators.cpu.builds import CpuBuilds
+from accel_actions.accelerators.inventory import Device, Inventory
 from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline
-from accel_actions.versions import Numbers as Numbers
 
 _DEVICE_COUNT_FLAG = "--xla_force_host_platform_device_count"
 
 
-class Cpu(Accelerator):
-    name = "cpu"
-    builds: Builds = CpuBuilds()
-    noun = "CPU"
-    has_sdk = False
-    can_simulate = True
-
-    def presence(self, job: Job) -> Presence:
-        return Presence.ABSENT  # a GPU runner that has lost its GPU must fail
-
+class CpuSetup(Sdks):
     def activate(self, job: Job, setup: Setup) -> None:
         if setup.simulated_devices:
             others = re.sub(rf"\s*{_DEVICE_COUNT_FLAG}=\S*", "", job.get("XLA_FLAGS"))
             job.set("XLA_FLAGS", f"{others} {_DEVICE_COUNT_FLAG}={setup.simulated_devices}".strip())
 
-    def inventory(self, job: Job, deadline: Deadline) -> Inventory:
+
+class CpuDevices(Devices):
+    listing_is_final = True
+
+    def presence(self, job: Job) -> Presence:
+        return Presence.ABSENT  # a GPU runner that has lost its GPU must fail
+
+    def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
         machine = os.uname().machine
         model = re.search(r"^model name\s*:\s*(.+)", host.read(host.path("/proc/cpuinfo")), re.MULTILINE)
-        sizes = dict(re.findall(r"^(\w+):\s*(\d+) kB", host.read(host.path("/proc/meminfo")), re.MULTILINE))
-        total, free = (int(sizes[key]) // 1024 if key in sizes else None for key in ("MemTotal", "MemAvailable"))
+        total, free = host.memory()
         simulated = job.state.simulated_devices
         name = model[1] if model else f"{machine} CPU"
         devices = [Device(index, name, total, free, machine) for index in range(simulated or 1)]
         return Inventory(devices, simulated=bool(simulated))
 
+
+class CpuFrameworks(Frameworks):
     def target(self, framework: str, job: Job, python: Interpreter) -> Target:
         # Left alone, a framework would start any GPU or TPU that the machine has.
         variables = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": job.get("JAX_PLATFORMS") or "cpu"}
@@ -52,9 +51,23 @@ class Cpu(Accelerator):
         )
 
 
+class Cpu(Accelerator):
+    name = "cpu"
+    noun = "CPU"
+    sdks = CpuSetup()
+    devices = CpuDevices()
+    frameworks = CpuFrameworks()
+    builds: Builds = CpuBuilds()
+    has_sdk = False
+    can_simulate = True
+
+
 class NoAccelerator(Cpu):
     """For a job that wants the Python environment alone."""
 
     name = "none"
     builds = Builds()
     can_simulate = False
+
+
+VENDOR = Cpu()

@@ -2,139 +2,124 @@
 
 from __future__ import annotations
 
-from typing import Any
+import os
+from typing import TYPE_CHECKING
 
-from accel_actions.accelerators import evidence
-from accel_actions.accelerators.base import Device, Inventory
-from accel_actions.accelerators.cuda import hardware
-from accel_actions.causes import Cause
-from accel_actions.errors import Failure
+from accel_actions.accelerators import faults, probing
+from accel_actions.accelerators.base import Devices, Presence
+from accel_actions.accelerators.cuda import errors, hardware, health
+from accel_actions.accelerators.cuda.errors import MASK
+from accel_actions.accelerators.inventory import Device, Fault, Inventory
 from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.process import Deadline
 from accel_actions.versions import Numbers, dotted
 
-_OUT_OF_MEMORY, _STUB, _UNAVAILABLE, _NO_DEVICE, _INVALID_DEVICE, _NO_JIT = 2, 34, 46, 100, 101, 221
-_NOT_READY, _MISMATCH, _NO_FORWARD_COMPATIBILITY = 802, 803, 804
-_NVML_MISMATCH, _NVML_UNKNOWN = 18, 999
-_MASK = "CUDA_VISIBLE_DEVICES"
-_FAULTS = {
-    "uncorrected_ecc_errors": "Uncorrected ECC errors since the last reset: {}.",
-    "row_remap_pending": "A memory row is waiting to be remapped.",
-    "row_remap_failed": "Remapping a memory row has failed.",
-    "page_retirement_pending": "A memory page is waiting to be retired.",
-}
-_RESET = "reset the GPU (nvidia-smi --gpu-reset) or reboot, and look for Xid lines in dmesg. If it recurs, replace it."
+if TYPE_CHECKING:
+    from accel_actions.accelerators.cuda.probe.findings import Findings, Gpu
+    from accel_actions.probes.findings import DeviceTest
+
 # Compile the kernel whatever the job says, leave no cache in HOME, and set up one work queue instead of eight.
 _PROBE_VARIABLES = {"CUDA_DISABLE_PTX_JIT": "0", "CUDA_CACHE_DISABLE": "1", "CUDA_DEVICE_MAX_CONNECTIONS": "1"}
 
 
+class CudaDevices(Devices):
+    listing_is_final = True
+
+    def presence(self, job: Job) -> Presence:
+        return hardware.presence()
+
+    def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
+        found, cut_short = _probe("compute" if compute else "list", job, deadline)
+        nvml = found.get("nvml", {})
+        gpus = {gpu["index"]: gpu for gpu in found.get("gpus", [])}
+        tests = {test["index"]: test for test in found.get("tests", [])}
+        inventory = Inventory(
+            [_device(index, gpus.get(index, {})) for index in range(found.get("count", 0))],
+            nvml.get("driver") or hardware.kernel_driver_version(),
+            MASK,
+            notes=[*faults.variables_set(job, MASK), f"NVIDIA GPUs on the PCI bus: {len(hardware.cards())}."],
+            details={"cuda-version": dotted(_version(found))},
+        )
+        for device in inventory.devices:
+            if device.id in tests:
+                _take_test(device, tests[device.id], compute)
+            elif cut_short:
+                device.faults.append(cut_short)
+        if inventory.devices:
+            _check_machine(inventory, found, job)
+        else:
+            inventory.faults.append(cut_short or errors.why_no_device(found, job))
+        if compute:
+            health.add_xid_lines(inventory)
+        return inventory
+
+
 def cuda_version(job: Job) -> Numbers:
-    return _version(evidence.run_driver_probe("cuda", "NVIDIA's driver", job, Deadline(30), "--version"))
+    found, cut_short = _probe("version", job, Deadline(30))
+    if cut_short:
+        raise cut_short.failure()
+    return _version(found)
 
 
-def inventory(job: Job, deadline: Deadline) -> Inventory:
-    found = evidence.run_driver_probe(
-        "cuda", "The NVIDIA driver check", Job({**job.variables, **_PROBE_VARIABLES}), deadline
-    )
-    nvml = found["nvml"]
-    if not found.get("devices"):
-        raise _why_no_device(found, job)
-    if nvml.get("error") == _NVML_MISMATCH:
-        raise _mismatch(nvml["library"], "NVML refuses to start, so nvidia-smi and NCCL fail too.")
-    devices = [_checked_device(index, gpu) for index, gpu in enumerate(found["devices"])]
-    return Inventory(
-        devices,
-        nvml.get("driver") or hardware.kernel_driver_version(),
-        notes=[*evidence.variables_set(job, _MASK), f"NVIDIA GPUs on the PCI bus: {len(hardware.cards())}."],
-        warnings=[f"NVML is not available (error {nvml['error']}), so health is unknown."] if "error" in nvml else [],
-        details={"cuda-version": dotted(_version(found))},
-    )
+def _probe(task: str, job: Job, deadline: Deadline) -> tuple[Findings, Fault | None]:
+    variables = {**job.variables, **_PROBE_VARIABLES}
+    if folder := hardware.driver_off_the_path(job):
+        variables["LD_LIBRARY_PATH"] = os.pathsep.join([*job.entries("LD_LIBRARY_PATH"), str(folder)])
+    return probing.run_probe(__file__, [task], variables, deadline, "The NVIDIA driver check")
 
 
-def _version(found: dict[str, Any]) -> Numbers:
+def _version(found: Findings) -> Numbers:
     code = found.get("cuda_version")
     return (code // 1000, code % 1000 // 10) if code else ()
 
 
-def _symptom(error: dict[str, Any]) -> str:
-    return f"{error['call']} returned {error['code']} {error['name']}".strip() + "."
+def _device(index: int, gpu: Gpu) -> Device:
+    if not gpu:
+        return Device(index, "unknown GPU", name_is_known=False)
+    is_instance = gpu.get("mig", " MIG " in gpu["name"])
+    uuid = f"{'MIG' if is_instance else 'GPU'}-{gpu['uuid']}"
+    device = Device(index, gpu["name"], gpu["total"] >> 20, None, "sm_{}{}".format(*gpu["capability"]), uuid, uuid)
+    if gpu["integrated"]:  # it shares the machine's memory, and CUDA counts the page cache as used
+        device.free_memory = host.memory()[1]
+    elif "free" in gpu:
+        device.free_memory = gpu["free"] >> 20
+    for pid, size in gpu.get("holders", []):
+        device.holders.append(host.describe_process(pid) + (f" with {size >> 20} MiB" if size else ""))
+    device.details = {"uuid": gpu["uuid"], "mig": is_instance, "address": gpu.get("address")}
+    health.take_readings(device, gpu.get("health", {}))
+    return device
 
 
-def _on_runner(cause: Cause, problem: str, *facts: str, remedy: str) -> Failure:
-    return Failure(cause, problem, facts, fix_in="runner", remedy=remedy)
+def _take_test(device: Device, test: DeviceTest, compute: bool) -> None:
+    if device.free_memory is None and "free" in test:
+        device.free_memory = test["free"] >> 20
+    if "error" in test:
+        device.faults.append(errors.of_device(device, test["error"]))
+    elif not test["is_right"]:
+        problem = f"{health.title(device)} failed a test kernel"
+        device.faults.append(faults.wrong_value(problem, "The kernel ran, but its result is wrong."))
+    elif compute:
+        device.passed = "test kernel"
 
 
-def _checked_device(index: int, gpu: dict[str, Any]) -> Device:
-    title = f"GPU {index} ({gpu.get('name', 'unnamed')})"
-    holders = [
-        host.describe_process(pid) + (f" with {size >> 20} MiB" if size else "") for pid, size in gpu.get("holders", [])
-    ]
-    error = gpu.get("error", {})
-    faults = [text.format(gpu[key]) for key, text in _FAULTS.items() if gpu.get(key)]
-    if faults:
-        raise _on_runner("device-unhealthy", f"{title} has faulty memory", *faults, remedy=_RESET)
-    if error.get("code") == _OUT_OF_MEMORY:
-        raise evidence.busy(f"{title} is out of memory", holders, _symptom(error))
-    # Older drivers call a GPU that is taken an invalid device.
-    if error.get("code") in (_UNAVAILABLE, _INVALID_DEVICE) and "capability" in gpu:
-        raise evidence.busy(f"{title} is in exclusive or prohibited compute mode", holders, _symptom(error))
-    if error.get("code") == _NO_JIT:
-        remedy = "install the whole driver, with libnvidia-ptxjitcompiler."
-        raise _on_runner("driver-missing", "The driver has no PTX compiler", _symptom(error), remedy=remedy)
-    if error.get("code") == _NOT_READY:
-        raise _fabric_not_ready(_symptom(error))
-    if not gpu.get("kernel_is_right"):
-        symptom = _symptom(error) if error else "The kernel ran, but its result is wrong."
-        raise _on_runner("device-unhealthy", f"{title} failed a test kernel", symptom, remedy=_RESET)
-    architecture = "sm_{}{}".format(*gpu["capability"])
-    details = {key.replace("_", "-"): gpu.get(key) for key in ("uuid", "mig", *_FAULTS)}
-    return Device(index, gpu["name"], gpu["total"] >> 20, gpu["free"] >> 20, architecture, True, holders, details)
-
-
-def _why_no_device(found: dict[str, Any], job: Job) -> Failure:
-    code = found["error"]["code"] if "error" in found else _NO_DEVICE
-    symptom = found.get("load_error") or (_symptom(found["error"]) if "error" in found else "CUDA lists no device.")
-    if code == _STUB:
-        return Failure(
-            "stub-library",
-            "The libcuda that gets loaded is the toolkit's stub, which is only for linking",
-            [f"Loaded {found['library']}.", symptom, "" if hardware.presence() else "There is also no GPU here."],
-            remedy="take the stubs folder off LD_LIBRARY_PATH; the linker can find it through LIBRARY_PATH.",
+def _check_machine(inventory: Inventory, found: Findings, job: Job) -> None:
+    nvml = found.get("nvml", {})
+    if fault := errors.of_management(nvml):
+        inventory.faults.append(fault)
+    elif "error" in nvml:
+        inventory.warnings.append(f"NVML is not available (error {nvml['error']}), so health is unknown.")
+    if folder := hardware.driver_off_the_path(job):
+        inventory.warnings.append(
+            f"The driver's libraries are in {folder}, where the job's programs will not find them. "
+            "Run setup-accelerator first, or add that folder to LD_LIBRARY_PATH."
         )
-    if code in (_MISMATCH, _NO_FORWARD_COMPATIBILITY):
-        return _mismatch(found["library"], symptom)
-    if code == _NOT_READY:
-        return _fabric_not_ready(symptom)
-    if failure := hardware.why_unreachable(symptom):
-        return failure
-    if "load_error" in found:
-        remedy = "install the driver's libraries; a container gets them from `--gpus all` with the compute capability."
-        return _on_runner("driver-missing", "The driver's library, libcuda.so.1, is missing", symptom, remedy=remedy)
-    if found["nvml"].get("error") == _NVML_MISMATCH:
-        return _mismatch(found["nvml"]["library"], symptom)
-    if found["nvml"].get("error") == _NVML_UNKNOWN and host.in_container():
-        remedy = "recreate the container. A systemctl daemon-reload on the host takes devices from running ones."
-        return _on_runner("device-not-exposed", "This container has lost access to its GPU", symptom, remedy=remedy)
-    if code in (_NO_DEVICE, _INVALID_DEVICE) and _MASK in job.variables:
-        return evidence.hidden("GPU", evidence.variables_set(job, _MASK))
-    if not host.path("/dev/nvidia-uvm").exists():
-        remedy = "run `nvidia-modprobe -u -c 0` as root, and give a container that node too."
-        return _on_runner("device-not-exposed", "/dev/nvidia-uvm is missing", symptom, remedy=remedy)
-    remedy = f"if MIG is on, create an instance. Otherwise {_RESET}"
-    return _on_runner("device-unhealthy", "The driver cannot start the GPU", symptom, remedy=remedy)
-
-
-def _mismatch(library: str, symptom: str) -> Failure:
-    versions = f"The kernel runs driver {hardware.kernel_driver_version() or '(unknown)'}; the library is {library}."
-    problem = "NVIDIA's kernel driver and its library do not match"
-    if "/compat/" in library:
-        remedy = "take the image's compat folder off the library path, or use an image with an older CUDA."
-        return Failure("driver-mismatch", problem, [versions, symptom], remedy=remedy)
-    remedy = "reboot to load the updated driver, and hold its packages against automatic updates."
-    return _on_runner("driver-mismatch", problem, versions, symptom, remedy=remedy)
-
-
-def _fabric_not_ready(symptom: str) -> Failure:
-    remedy = "start nvidia-fabricmanager, in exactly the driver's version. nvidia-smi works even without it."
-    return _on_runner("device-unhealthy", "Fabric Manager is not ready", symptom, remedy=remedy)
+    if MASK in job.variables:
+        return
+    # CUDA leaves out a GPU that was lost before it started. It is the job's, since no mask says otherwise.
+    devices = inventory.devices
+    for state in nvml.get("lost", []):
+        devices.append(Device(len(devices), "unknown GPU", name_is_known=False))
+        health.take_readings(devices[-1], {"state": state})
+    if not any(device.details.get("mig") for device in devices):
+        inventory.faults += faults.fewer_than_exposed("GPU", len(devices), hardware.exposed_count())

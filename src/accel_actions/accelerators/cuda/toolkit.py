@@ -6,10 +6,10 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from accel_actions.accelerators import layout
-from accel_actions.accelerators.base import Sdk, Setup
+from accel_actions.accelerators.base import Sdk, Sdks, Setup
 from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.interpreter import Interpreter
@@ -19,54 +19,57 @@ from accel_actions.versions import dotted, numbers
 _ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
 
 
-def folders(job: Job, python: Interpreter | None) -> Iterator[Path]:
-    yield from layout.named_by(job, *_ROOT_VARIABLES)
-    if python:
-        yield from (nvcc.parent.parent for nvcc in reversed(python.installed_files("nvidia/cu*/bin/nvcc")))
-    yield from layout.owning(job, job.get("CUDACXX") or "nvcc")
-    yield host.path("/usr/local/cuda")
-    yield from layout.newest_first(host.glob("/usr/local/cuda?*"))
-    yield host.path("/opt/cuda")
-    prefixes = [job.get("CONDA_PREFIX"), python.prefix if python else ""]
-    yield from (Path(prefix) for prefix in prefixes if prefix and Path(prefix, "bin/nvcc").exists())
+class CudaToolkits(Sdks):
+    def folders(self, job: Job, python: Interpreter | None) -> Iterator[Path]:
+        yield from layout.named_by(job, *_ROOT_VARIABLES)
+        if python:
+            yield from (nvcc.parent.parent for nvcc in reversed(python.installed_files("nvidia/cu*/bin/nvcc")))
+        yield from layout.owning(job, job.get("CUDACXX") or "nvcc")
+        yield host.path("/usr/local/cuda")
+        yield from layout.newest_first(host.glob("/usr/local/cuda?*"))
+        yield host.path("/opt/cuda")
+        prefixes = [job.get("CONDA_PREFIX"), python.prefix if python else ""]
+        yield from (Path(prefix) for prefix in prefixes if prefix and Path(prefix, "bin/nvcc").exists())
 
+    def at(self, folder: Path, job: Job) -> Sdk | None:
+        """A runtime image's toolkit has no compiler, and may have no version file."""
+        nvcc = folder / "bin/nvcc"
+        runtimes = [file for libraries in _library_folders(folder) for file in libraries.glob("libcudart.so*")]
+        recorded = re.search(r'"cuda"\s*:\s*{[^}]*"version"\s*:\s*"([\d.]+)', host.read(folder / "version.json"))
+        if not (nvcc.is_file() or runtimes or recorded):
+            return None
+        if recorded:
+            return Sdk(folder, recorded[1], has_compiler=nvcc.is_file())
+        name = folder.resolve().name
+        version = (
+            _compiler_version(nvcc, job)
+            or (numbers(name) if re.fullmatch(r"cuda-\d+\.\d+", name) else ())
+            or max((numbers(file.name) for file in runtimes), key=len, default=())
+        )
+        return Sdk(folder, dotted(version), has_compiler=nvcc.is_file())
 
-def at(folder: Path, job: Job) -> Sdk | None:
-    """A runtime image's toolkit has no compiler, and may have no version file."""
-    nvcc = folder / "bin/nvcc"
-    runtimes = [file for libraries in _library_folders(folder) for file in libraries.glob("libcudart.so*")]
-    recorded = re.search(r'"cuda"\s*:\s*{[^}]*"version"\s*:\s*"([\d.]+)', host.read(folder / "version.json"))
-    if not (nvcc.is_file() or runtimes or recorded):
-        return None
-    if recorded:
-        return Sdk(folder, recorded[1], has_compiler=nvcc.is_file())
-    name = folder.resolve().name
-    version = (
-        _compiler_version(nvcc, job)
-        or (numbers(name) if re.fullmatch(r"cuda-\d+\.\d+", name) else ())
-        or max((numbers(file.name) for file in runtimes), key=len, default=())
-    )
-    return Sdk(folder, dotted(version), has_compiler=nvcc.is_file())
+    def activate(self, job: Job, setup: Setup) -> None:
+        if not setup.sdk:
+            return
+        root = setup.sdk.path
+        for name in _ROOT_VARIABLES:
+            job.set(name, root)
+        nvcc = root / "bin/nvcc"
+        if nvcc.is_file():
+            job.set("CUDACXX", nvcc)
+            if job.which("nvcc") != str(nvcc):
+                job.prepend("PATH", nvcc.parent)
+        libraries = _library_folders(root)[:1]
+        if libraries and (setup.sdk_was_named or not _wheels_bring_runtime(setup.python)):
+            job.prepend("LD_LIBRARY_PATH", *libraries)
+            usable = [entry for entry in job.entries("LD_LIBRARY_PATH") if Path(entry).name != "stubs"]
+            job.set("LD_LIBRARY_PATH", os.pathsep.join(usable))
+        if root.parent.name == "nvidia":  # pip's nvcc looks for lib64, and its wheels have lib
+            job.prepend("LIBRARY_PATH", *libraries)
 
-
-def activate(job: Job, setup: Setup) -> None:
-    if not setup.sdk:
-        return
-    root = setup.sdk.path
-    for name in _ROOT_VARIABLES:
-        job.set(name, root)
-    nvcc = root / "bin/nvcc"
-    if nvcc.is_file():
-        job.set("CUDACXX", nvcc)
-        if job.which("nvcc") != str(nvcc):
-            job.prepend("PATH", nvcc.parent)
-    libraries = _library_folders(root)[:1]
-    if libraries and (setup.sdk_was_named or not _wheels_bring_runtime(setup.python)):
-        job.prepend("LD_LIBRARY_PATH", *libraries)
-        usable = [entry for entry in job.entries("LD_LIBRARY_PATH") if Path(entry).name != "stubs"]
-        job.set("LD_LIBRARY_PATH", os.pathsep.join(usable))
-    if root.parent.name == "nvidia":  # pip's nvcc looks for lib64, and its wheels have lib
-        job.prepend("LIBRARY_PATH", *libraries)
+    def conda_packages(self, version: str) -> Sequence[str]:
+        pin = [f"cuda-version={dotted(numbers(version)[:2])}"] if version else []
+        return ["cuda-nvcc", "cuda-cudart-dev", *pin]
 
 
 def _wheels_bring_runtime(python: Interpreter | None) -> bool:

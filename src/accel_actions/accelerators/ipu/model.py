@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 
-from accel_actions.accelerators import evidence
-from accel_actions.accelerators.base import Device, Inventory
-from accel_actions.errors import Failure
+from accel_actions.accelerators import blame, faults
+from accel_actions.accelerators.inventory import Device, Fault, Inventory
 from accel_actions.job import Job
 
 _TF_FLAG = "--use_ipu_model"
@@ -35,7 +34,7 @@ def turn_on(job: Job, devices: int) -> None:
 
 def switches_on(job: Job, framework: str = "") -> list[str]:
     names = [name for name, reader, on in _SWITCHES if framework in ("", reader) and re.search(on, job.get(name))]
-    return evidence.variables_set(job, *names)
+    return faults.variables_set(job, *names)
 
 
 def inventory(job: Job) -> Inventory:
@@ -43,14 +42,15 @@ def inventory(job: Job) -> Inventory:
     if not job.which("popc"):
         problem = "The IPU model is part of the Poplar SDK, which is not enabled"
         remedy = "use an image that has the SDK, or give setup-accelerator its sdk-path."
-        inventory.doubt = Failure("driver-missing", problem, ["There is no popc on PATH."], remedy=remedy)
+        missing = blame.in_workflow("driver-missing", problem, "There is no popc on PATH.", remedy=remedy)
+        inventory.faults.append(faults.doubtful(missing))
     return inventory
 
 
-def not_asked_for(switches: list[str]) -> Failure:
-    return Failure(
+def not_asked_for(switches: list[str]) -> Fault:
+    return blame.in_workflow(
         "simulator",
         "The job would run on the IPU model, which is an emulator",
-        [f"{switch} is set." for switch in switches],
+        *(f"{switch} is set." for switch in switches),
         remedy="turn the model off, or ask for it with setup-accelerator's simulated-devices.",
     )

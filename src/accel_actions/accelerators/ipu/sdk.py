@@ -7,10 +7,12 @@ import re
 from pathlib import Path
 from typing import Iterator
 
-from accel_actions.accelerators import evidence, layout
-from accel_actions.accelerators.base import Sdk, Setup
+from accel_actions.accelerators import layout, probing
+from accel_actions.accelerators.base import Sdk, Sdks, Setup
+from accel_actions.accelerators.ipu import model
 from accel_actions.job import Job
 from accel_actions.system import activation, host
+from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline
 from accel_actions.versions import numbers
 
@@ -25,42 +27,43 @@ _FOLDERS = {
 }
 
 
-def folders(job: Job) -> Iterator[Path]:
-    yield from layout.named_by(job, _GUARD)
-    yield from layout.owning(job, "popc")
-    yield host.path("/opt/poplar")
-    unpacked = [*host.glob("/opt/poplar_sdk*"), *host.glob("/opt/g*/poplar_sdk*")]
-    unpacked += [folder for home in layout.named_by(job, "HOME") for folder in home.glob("poplar_sdk*")]
-    yield from sorted(unpacked, key=lambda folder: numbers(_version_in_name(folder)), reverse=True)
+class IpuSdks(Sdks):
+    def folders(self, job: Job, python: Interpreter | None) -> Iterator[Path]:
+        yield from layout.named_by(job, _GUARD)
+        yield from layout.owning(job, "popc")
+        yield host.path("/opt/poplar")
+        unpacked = [*host.glob("/opt/poplar_sdk*"), *host.glob("/opt/g*/poplar_sdk*")]
+        unpacked += [folder for home in layout.named_by(job, "HOME") for folder in home.glob("poplar_sdk*")]
+        yield from sorted(unpacked, key=lambda folder: numbers(_version_in_name(folder)), reverse=True)
 
+    def at(self, folder: Path, job: Job) -> Sdk | None:
+        poplar = _poplar_in(folder)
+        if not poplar:
+            return None
+        enabled = Job(job.variables)
+        enabled.prepend("LD_LIBRARY_PATH", poplar / "lib")
+        printed = probing.run_tool([str(poplar / "bin/popc"), "--version"], enabled, Deadline(60)).stdout
+        return Sdk(folder, read_version(printed) or _version_in_name(poplar.resolve()))
 
-def at(folder: Path, job: Job) -> Sdk | None:
-    poplar = _poplar_in(folder)
-    if not poplar:
-        return None
-    enabled = Job(job.variables)
-    enabled.prepend("LD_LIBRARY_PATH", poplar / "lib")
-    printed = evidence.run_tool([str(poplar / "bin/popc"), "--version"], enabled, Deadline(60)).stdout
-    return Sdk(folder, read_version(printed) or _version_in_name(poplar.resolve()))
+    def activate(self, job: Job, setup: Setup) -> None:
+        if setup.simulated_devices:
+            model.turn_on(job, setup.simulated_devices)
+        poplar = _poplar_in(setup.sdk.path) if setup.sdk else None
+        if not poplar or _is_enabled(job, poplar):
+            return
+        if earlier := job.get(_GUARD):
+            _disable(job, Path(earlier))
+        for part in (poplar, *_popart_beside(poplar)):
+            if (part / "enable.sh").is_file():
+                _source(job, part / "enable.sh")
+            else:
+                layout.prepend_existing(job, part, _FOLDERS)
+        job.set(_GUARD, poplar)
 
 
 def read_version(printed: str) -> str:
     found = re.search(r"POPLAR version (\d+(\.\d+)*)", printed)
     return found[1] if found else ""
-
-
-def activate(job: Job, setup: Setup) -> None:
-    poplar = _poplar_in(setup.sdk.path) if setup.sdk else None
-    if not poplar or _is_enabled(job, poplar):
-        return
-    if earlier := job.get(_GUARD):
-        _disable(job, Path(earlier))
-    for part in (poplar, *_popart_beside(poplar)):
-        if (part / "enable.sh").is_file():
-            _source(job, part / "enable.sh")
-        else:
-            layout.prepend_existing(job, part, _FOLDERS)
-    job.set(_GUARD, poplar)
 
 
 def _poplar_in(folder: Path) -> Path | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from accel_actions.accelerators.base import Device
+from accel_actions.accelerators.inventory import Device
 
 _ADDRESS = r"[\da-fA-F]{4,}:[\da-fA-F]{2}:[\da-fA-F]{2}\.\d"
 # A GPU takes two lines. The 2.2 layout numbers the board first, and the GPU in a cell of its own.

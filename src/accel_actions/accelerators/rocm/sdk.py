@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Iterator
 
 from accel_actions.accelerators import layout
-from accel_actions.accelerators.base import Sdk, Setup
+from accel_actions.accelerators.base import Sdk, Sdks, Setup
 from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.interpreter import Interpreter
@@ -16,37 +16,36 @@ _ROOT_VARIABLES = ("ROCM_PATH", "ROCM_HOME")
 _RUNTIME = "libamdhip64.so*"
 
 
-def folders(job: Job) -> Iterator[Path]:
-    yield from layout.named_by(job, *_ROOT_VARIABLES)
-    yield host.path("/opt/rocm")
-    yield from layout.newest_first(host.glob("/opt/rocm-*"))
-    yield from layout.owning(job, "hipcc")
+class RocmSdks(Sdks):
+    def folders(self, job: Job, python: Interpreter | None) -> Iterator[Path]:
+        yield from layout.named_by(job, *_ROOT_VARIABLES)
+        yield host.path("/opt/rocm")
+        yield from layout.newest_first(host.glob("/opt/rocm-*"))
+        yield from layout.owning(job, "hipcc")
 
+    def at(self, folder: Path, job: Job) -> Sdk | None:
+        recorded = host.read(folder / ".info/version")
+        if not (recorded or (folder / "bin/hipcc").is_file() or any(folder.glob(f"lib/{_RUNTIME}"))):
+            return None
+        name = folder.resolve().name
+        return Sdk(folder, dotted(numbers(recorded or (name if name.startswith("rocm-") else ""))))
 
-def at(folder: Path) -> Sdk | None:
-    recorded = host.read(folder / ".info/version")
-    if not (recorded or (folder / "bin/hipcc").is_file() or any(folder.glob(f"lib/{_RUNTIME}"))):
-        return None
-    name = folder.resolve().name
-    return Sdk(folder, dotted(numbers(recorded or (name if name.startswith("rocm-") else ""))))
-
-
-def activate(job: Job, setup: Setup) -> None:
-    if not setup.sdk:
-        return
-    root = setup.sdk.path
-    for name in _ROOT_VARIABLES:
-        job.set(name, root)
-    if root == Path("/usr"):
-        return
-    layout.prepend_existing(job, root, {"PATH": ["bin"], "CMAKE_PREFIX_PATH": ["."]})
-    if not layout.is_shared_prefix(root) and (setup.sdk_was_named or not _wheels_bring_runtime(setup.python)):
-        layout.prepend_existing(job, root, {"LD_LIBRARY_PATH": ["lib"]})
+    def activate(self, job: Job, setup: Setup) -> None:
+        if not setup.sdk:
+            return
+        root = setup.sdk.path
+        for name in _ROOT_VARIABLES:
+            job.set(name, root)
+        if root == Path("/usr"):
+            return
+        layout.prepend_existing(job, root, {"PATH": ["bin"], "CMAKE_PREFIX_PATH": ["."]})
+        if not layout.is_shared_prefix(root) and (setup.sdk_was_named or not _wheels_bring_runtime(setup.python)):
+            layout.prepend_existing(job, root, {"LD_LIBRARY_PATH": ["lib"]})
 
 
 def runtime(job: Job) -> Path | None:
     """HIP's library, from the job's SDK or else from the distribution."""
-    in_sdks = (file for folder in folders(job) for file in sorted(folder.glob(f"lib/{_RUNTIME}")))
+    in_sdks = (file for folder in RocmSdks().folders(job, None) for file in sorted(folder.glob(f"lib/{_RUNTIME}")))
     return next(in_sdks, None) or next(iter(host.glob(f"/usr/lib/*-linux-gnu/{_RUNTIME}")), None)
 
 

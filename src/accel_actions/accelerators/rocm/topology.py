@@ -53,10 +53,19 @@ def presence() -> Presence:
     return Presence.ON_THE_BUS if discrete or any(map(_is_for_computing, cards())) else Presence.ABSENT
 
 
+def exposed_count(usable: list[Gpu]) -> int:
+    """A card that its driver has taken but could not start is missing from the topology."""
+    driven = [card for card in cards() if card.link("driver") == "amdgpu" and _is_headless(card)]
+    return len(usable) + max(0, len(driven) - len(gpus()))
+
+
+def _is_headless(card: host.PciDevice) -> bool:
+    return card.base_class == host.ACCELERATOR_CLASS or card.number("class") >> 8 == _HEADLESS_DISPLAY_CLASS
+
+
 def _is_for_computing(card: host.PciDevice) -> bool:
     """For a card whose driver has died. A server's console and a processor's own GPU are AMD's too."""
-    is_headless = card.number("class") >> 8 == _HEADLESS_DISPLAY_CLASS
-    return card.base_class == host.ACCELERATOR_CLASS or (is_headless and not card.link("driver"))
+    return card.base_class == host.ACCELERATOR_CLASS or (_is_headless(card) and not card.link("driver"))
 
 
 def _properties(folder: Path) -> dict[str, int]:

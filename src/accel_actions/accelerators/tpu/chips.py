@@ -5,9 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from accel_actions.accelerators import evidence, masks
-from accel_actions.accelerators.base import Device, Inventory, Presence
-from accel_actions.job import Job
 from accel_actions.system import host
 
 
@@ -57,40 +54,6 @@ def on_the_bus() -> list[Chip]:
     return chips
 
 
-def visible(chips: list[Chip], job: Job) -> list[Chip]:
-    chosen = masks.select(chips, job.get(MASK)) if job.get(MASK) else None
-    return chips if chosen is None else chosen
-
-
-def presence() -> Presence:
-    return max((Presence.EXPOSED if chip.nodes else Presence.ON_THE_BUS for chip in on_the_bus()), default=Presence(0))
-
-
-def inventory(job: Job) -> Inventory:
-    everything = on_the_bus()
-    given = [chip for chip in everything if chip.nodes]
-    if not everything:
-        raise evidence.no_device("TPU", "None is on the PCI bus.")
-    if not given:
-        functions = [function for chip in everything for function in chip.functions]
-        return evidence.without_node("TPU", functions, "/dev/vfio/N or /dev/accelN for it", "--privileged")
-    chips = visible(given, job)
-    if not chips:
-        return Inventory([], doubt=evidence.hidden("TPU", evidence.variables_set(job, MASK)))
-    if failure := evidence.forbidden_node([node for chip in chips for node in chip.nodes]):
-        raise failure
-    parts = [(number, chip) for number, chip in enumerate(chips) for _ in range(_device_count(chip))]
-    generation = chips[0].generation
-    return Inventory(
-        [_device(index, number, chip) for index, (number, chip) in enumerate(parts)],
-        notes=[
-            *evidence.variables_set(job, MASK),
-            f"TPU chips on the PCI bus: {len(everything)}; with a device node here: {len(given)}.",
-        ],
-        details={"generation": generation.name, "chips": len(chips), "sparse-cores": generation.sparse_cores},
-    )
-
-
 def _may_be_new_chip(function: host.PciDevice) -> bool:
     """A cloud VM's disk and NIC are Google's too, and either can be on vfio."""
     device, kind = function.number("device"), function.base_class
@@ -110,19 +73,3 @@ def _vfio_node(function: host.PciDevice) -> Path | None:
     group = function.link("iommu_group")
     node = host.path(f"/dev/vfio/{group}")
     return node if group and node.exists() else None
-
-
-def _device_count(chip: Chip) -> int:
-    return chip.generation.devices or len(chip.functions)
-
-
-def _device(index: int, chip_number: int, chip: Chip) -> Device:
-    name, _, memory, sparse_cores = chip.generation
-    return Device(
-        index,
-        f"TPU {name}" if name else f"TPU (PCI id {chip.functions[0].number('device'):#06x})",
-        memory and memory * 1024,
-        architecture=name,
-        details={"chip": chip_number, "sparse-cores": sparse_cores and sparse_cores // _device_count(chip)},
-        name_is_known=bool(name),
-    )

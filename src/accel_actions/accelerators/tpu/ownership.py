@@ -7,9 +7,10 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from accel_actions.accelerators import evidence
+from accel_actions.accelerators import blame, faults
+from accel_actions.accelerators.base import FrameworkRun
+from accel_actions.accelerators.inventory import Fault
 from accel_actions.accelerators.tpu import chips
-from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system import host
 
@@ -19,21 +20,23 @@ _SHARING = (chips.MASK, "TPU_VISIBLE_DEVICES")
 _WITHOUT_LOCK = ("ALLOW_MULTIPLE_LIBTPU_LOAD", "TPU_CHIPS_PER_PROCESS_BOUNDS", "TPU_LOAD_LIBRARY")
 
 
-def in_use(job: Job) -> Failure | None:
-    """For a job that shares the host, only the framework can tell whose chips are whose."""
-    if any(job.get(name) for name in _SHARING):
-        return None
-    holders = _chip_holders()
-    if holders:
-        return _busy(holders)
+def of_chip(holders: list[str], job: Job) -> list[Fault]:
+    """For a job that shares the host, only the framework can be sure whose chips are whose."""
+    if not holders or job.get("TPU_VISIBLE_DEVICES"):
+        return []
+    fault = faults.busy("The TPU is in use", holders)
+    return [faults.doubtful(fault) if job.get(chips.MASK) else fault]
+
+
+def of_lock(job: Job) -> list[Fault]:
+    if any(job.get(name) for name in (*_SHARING, *_WITHOUT_LOCK)):
+        return []
     locked, lockers = _lock_state()
-    if locked and not any(job.get(name) for name in _WITHOUT_LOCK):
-        return _busy(lockers, f"{_LOCK} is locked. Deleting it would not free the TPU.")
-    return None
+    return [_busy(lockers, f"{_LOCK} is locked. Deleting it would not free the TPU.")] if locked else []
 
 
-def explain(output: str) -> Failure | None:
-    symptom = evidence.line_with(_REFUSED, output)
+def explain(run: FrameworkRun) -> Fault | None:
+    symptom = blame.line_with(_REFUSED, run)
     if not symptom:
         return None
     locked, lockers = _lock_state()
@@ -41,17 +44,16 @@ def explain(output: str) -> Failure | None:
     owner = _owner(lock)
     if locked or holders or "resource busy" in symptom or owner in (None, os.getuid()):
         return _busy(holders, symptom)
-    return Failure(
+    return Fault(
         "device-not-exposed",
         f"libtpu cannot open {_LOCK}, which {host.user_name(owner or 0)} left behind",
         [symptom, "No process that is visible from here holds it."],
-        fix_in="runner",
-        remedy=f"once `sudo fuser {_LOCK}` on the host shows no holder, remove the file.",
+        f"once `sudo fuser {_LOCK}` on the host shows no holder, remove the file.",
     )
 
 
-def _busy(pids: list[int], *facts: str) -> Failure:
-    return evidence.busy("The TPU is in use", [host.describe_process(pid) for pid in dict.fromkeys(pids)], *facts)
+def _busy(pids: list[int], *facts: str) -> Fault:
+    return faults.busy("The TPU is in use", [host.describe_process(pid) for pid in pids], *facts)
 
 
 def _chip_holders() -> list[int]:

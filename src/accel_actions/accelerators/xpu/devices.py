@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Sequence
 
-from accel_actions.accelerators import evidence, layout
-from accel_actions.accelerators.base import Device, Inventory, Presence
-from accel_actions.errors import Failure
+from accel_actions.accelerators import faults, layout, probing
+from accel_actions.accelerators.base import Devices, Presence
+from accel_actions.accelerators.inventory import Device, Fault, Inventory
+from accel_actions.accelerators.xpu.probe.selector import selected
 from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.process import Deadline
+from accel_actions.versions import numbers
+
+if TYPE_CHECKING:
+    from accel_actions.accelerators.xpu.probe.findings import Findings
 
 _INTEL = 0x8086
 _INTEGRATED_SLOT = "0000:00:02."
@@ -20,52 +25,36 @@ _MASK, _SELECTOR = "ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR"
 _SETTINGS = (_MASK, _SELECTOR, "ZE_FLAT_DEVICE_HIERARCHY")
 
 
-def presence() -> Presence:
-    discrete = _discrete(_cards())
-    if _nodes(discrete):
-        return Presence.EXPOSED
-    return Presence.ON_THE_BUS if discrete else Presence.ABSENT
+class XpuDevices(Devices):
+    def presence(self, job: Job) -> Presence:
+        discrete = _discrete(_cards())
+        if _nodes(discrete):
+            return Presence.EXPOSED
+        return Presence.ON_THE_BUS if discrete else Presence.ABSENT
 
+    def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
+        cards = _discrete(_cards()) or _cards()
+        nodes = _nodes(cards)
+        if not nodes and not host.path("/dev/dxg").exists():
+            missing = "/dev/dri/renderD* for it"
+            return Inventory(faults=[faults.without_node("Intel GPU", cards, missing, "--device /dev/dri")])
+        if fault := faults.all_forbidden(nodes):
+            return Inventory(faults=[fault])
+        inventory = _listed(job, deadline, compute, nodes)
+        inventory.notes = [*faults.variables_set(job, *_SETTINGS), f"Intel GPUs on the PCI bus: {len(cards)}."]
+        if discrete := [device for device in inventory.devices if not device.details["integrated"]]:
+            inventory.passed_over, inventory.devices = len(inventory.devices) - len(discrete), discrete
+        elif inventory.devices and _discrete(cards):
+            inventory.faults.append(_only_integrated(inventory.devices[0].name, job))
+        if inventory.devices and not (job.get(_MASK) or job.get(_SELECTOR)):
+            usable = [node for node in nodes if not faults.forbidden_node([node])]
+            inventory.faults += faults.fewer_than_exposed("XPU", len(inventory.devices), len(usable))
+        return inventory
 
-def inventory(job: Job, deadline: Deadline) -> Inventory:
-    cards = _discrete(_cards()) or _cards()
-    nodes = _nodes(cards)
-    if not nodes and not host.path("/dev/dxg").exists():
-        unreachable = evidence.without_node("Intel GPU", cards, "/dev/dri/renderD* for it", "--device /dev/dri")
-        if unreachable.doubt and _nodes(_cards()):  # a framework would compute, but on the integrated GPU
-            raise unreachable.doubt
-        return unreachable
-    evidence.usable_nodes(nodes)
-    try:
-        gpus = _list(job, deadline)
-    except Failure as failure:
-        return Inventory([], doubt=failure)
-    discrete = [gpu for gpu in gpus if not gpu["integrated"]]
-    if not discrete and _discrete(cards):
-        raise _only_integrated(gpus[0]["name"], job)
-    return Inventory(
-        [_device(index, gpu) for index, gpu in enumerate(discrete or gpus)],
-        (discrete or gpus)[0]["driver"],
-        notes=[*evidence.variables_set(job, *_SETTINGS), f"Intel GPUs on the PCI bus: {len(cards)}."],
-        passed_over=len(gpus) - len(discrete or gpus),
-    )
-
-
-def selected(count: int, selector: str) -> list[int]:
-    """The Level Zero GPUs that SYCL's selector leaves. A term in a form that is not known here takes none away."""
-    kept: set[int] = set()
-    dropped: set[int] = set()
-    terms = [term.strip() for term in selector.lower().split(";") if term.strip()]
-    for term in terms:
-        backend, _, entries = term.lstrip("!").partition(":")
-        for entry in entries.split(",") if backend in ("level_zero", "*") else ():
-            if entry in ("*", "gpu") or entry.isdecimal():
-                named = {int(entry)} if entry.isdecimal() else set(range(count))
-                (dropped if term.startswith("!") else kept).update(named)
-            elif entry not in ("cpu", "fpga") and not term.startswith("!"):
-                kept.update(range(count))
-    only_drops = all(term.startswith("!") for term in terms)
-    return [index for index in range(count) if (only_drops or index in kept) and index not in dropped]
+    def masking(self, inventory: Inventory, chosen: Sequence[Device], job: Job) -> dict[str, str]:
+        """The selector's indices count within the mask, so they cannot stay when that changes."""
+        selector = {_SELECTOR: "level_zero:gpu"} if any(map(str.isdigit, job.get(_SELECTOR))) else {}
+        return {**super().masking(inventory, chosen, job), **selector}
 
 
 def _cards() -> list[host.PciDevice]:
@@ -81,49 +70,64 @@ def _nodes(cards: list[host.PciDevice]) -> list[Path]:
     return [node for name in names for node in host.glob(f"/dev/dri/{name}")]
 
 
-def _list(job: Job, deadline: Deadline) -> list[dict[str, Any]]:
+def _listed(job: Job, deadline: Deadline, compute: bool, nodes: list[Path]) -> Inventory:
     prefixes = layout.named_by(job, "CMPLR_ROOT", "CONDA_PREFIX")
     loaders = [_LOADER, *(str(file) for prefix in prefixes for file in prefix.glob(f"lib/{_LOADER}"))]
-    budget = deadline.within(evidence.LISTING_SECONDS)
-    found = evidence.run_driver_probe("level_zero", "The Level Zero check", job, budget, *loaders)
-    if not found.get("devices"):
-        raise _why_none(found, job)
-    gpus = [found["devices"][index] for index in selected(len(found["devices"]), job.get(_SELECTOR))]
-    if not gpus:
-        raise evidence.hidden("XPU", evidence.variables_set(job, _SELECTOR))
-    return gpus
+    arguments = ["compute" if compute else "list", job.get(_SELECTOR), *loaders]
+    variables, budget = {**job.variables, "ZES_ENABLE_SYSMAN": "1"}, deadline.within(probing.LISTING_SECONDS)
+    found: Findings
+    found, cut_short = probing.run_probe(__file__, arguments, variables, budget, "The Level Zero check")
+    if not found.get("gpus"):
+        return Inventory(faults=[faults.doubtful(cut_short or _why_none(found, job))])
+    places = selected(len(found["gpus"]), job.get(_SELECTOR))
+    if not places:
+        return Inventory(faults=[faults.doubtful(faults.hidden("XPU", job, _SELECTOR))])
+    holders = faults.holders_of(*nodes)
+    devices = [_device(index, place, found, holders, job) for index, place in enumerate(places)]
+    inventory = Inventory(devices, found["gpus"][places[0]]["driver"], _MASK)
+    probing.take_memory_tests(inventory, found.get("tests", []), "XPU")
+    if cut_short and compute and len(found.get("tests", [])) < len(devices):
+        inventory.faults.append(faults.doubtful(cut_short))
+    return inventory
 
 
-def _why_none(found: dict[str, Any], job: Job) -> Failure:
+def _device(index: int, place: int, found: Findings, holders: list[str], job: Job) -> Device:
+    gpu = found["gpus"][place]
+    device = Device(index, gpu["name"], gpu["memory"] >> 20 or None, identity=gpu["uuid"], holders=holders)
+    free = found["free"][place] if "free" in found else None
+    if free is not None:
+        device.free_memory = free >> 20
+    elif not holders:  # only a process that has a GPU open can hold its memory
+        device.free_memory = device.memory
+    # The mask filters without reordering, so its entries in order are the listed GPUs.
+    entries = sorted({entry.strip() for entry in job.get(_MASK).split(",")} - {""}, key=numbers)
+    if not entries:
+        device.mask = str(place)
+    elif len(entries) == len(found["gpus"]):
+        device.mask = entries[place]
+    device.details = {"integrated": gpu["integrated"], "tile": gpu["tile"], "pci-id": f"{gpu['device_id']:#06x}"}
+    return device
+
+
+def _why_none(found: Findings, job: Job) -> Fault:
     if "load_error" in found:
         remedy = "install Level Zero's loader and Intel's GPU driver for it (libze1 and libze-intel-gpu1)."
-        problem = "Level Zero's loader cannot be loaded"
-        return Failure("driver-missing", problem, [found["load_error"]], fix_in="runner", remedy=remedy)
-    error = found.get("error", {})
-    symptom = f"{error['call']} returned {error['code']:#x}." if error else "It lists no GPU."
-    if error.get("code") == _DEVICE_LOST:
+        return Fault("driver-missing", "Level Zero's loader cannot be loaded", [found["load_error"]], remedy)
+    code = found["error"]["code"] if "error" in found else 0
+    evidence = [f"{found['error']['call']} returned {code:#x}." if code else "It lists no GPU."]
+    if code == _DEVICE_LOST:
         remedy = "look for i915 or xe lines in the kernel log, and reset the GPU or reboot."
-        return Failure("device-unhealthy", "Level Zero has lost the GPU", [symptom], fix_in="runner", remedy=remedy)
-    if error.get("code") == _NO_PERMISSION:
+        return Fault("device-unhealthy", "Level Zero has lost the GPU", evidence, remedy)
+    if code == _NO_PERMISSION:
         remedy = "add the user to the group of /dev/dri/renderD*."
-        problem = "Level Zero may not open the GPU"
-        return Failure("device-not-exposed", problem, [symptom], fix_in="runner", remedy=remedy)
+        return Fault("device-not-exposed", "Level Zero may not open the GPU", evidence, remedy)
     if job.get(_MASK):
-        return evidence.hidden("XPU", evidence.variables_set(job, *_SETTINGS))
+        return faults.hidden("XPU", job, *_SETTINGS)
     remedy = "install Intel's GPU driver for Level Zero (libze-intel-gpu1), in a version that knows this GPU."
-    return Failure("driver-missing", "Level Zero has no driver for the GPU", [symptom], fix_in="runner", remedy=remedy)
+    return Fault("driver-missing", "Level Zero has no driver for the GPU", evidence, remedy)
 
 
-def _only_integrated(name: str, job: Job) -> Failure:
-    return Failure(
-        "wrong-device",
-        f"This machine has a discrete Intel GPU, but the job sees only the integrated {name}",
-        evidence.variables_set(job, *_SETTINGS),
-        fix_in="runner",
-        remedy="correct the mask if one is set, or update Intel's GPU driver to one that knows the card.",
-    )
-
-
-def _device(index: int, gpu: dict[str, Any]) -> Device:
-    details = {"integrated": gpu["integrated"], "tile": gpu["tile"], "pci-id": f"{gpu['device_id']:#06x}"}
-    return Device(index, gpu["name"], gpu["memory"] >> 20 or None, details=details)
+def _only_integrated(name: str, job: Job) -> Fault:
+    problem = f"This machine has a discrete Intel GPU, but the job sees only the integrated {name}"
+    remedy = "correct the mask if one is set, or update Intel's GPU driver to one that knows the card."
+    return Fault("wrong-device", problem, faults.variables_set(job, *_SETTINGS), remedy)

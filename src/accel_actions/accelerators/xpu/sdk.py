@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from accel_actions.accelerators import layout
-from accel_actions.accelerators.base import Sdk, Setup
+from accel_actions.accelerators.base import Sdk, Sdks, Setup
 from accel_actions.job import Job
 from accel_actions.system import activation, host
 from accel_actions.system.interpreter import Interpreter
@@ -25,36 +25,39 @@ _REFUSALS = {
 _NOT_EXPORTED = ("SETVARS_", "CONDA_", "_CONDA_", "_CE_")
 
 
-def folders(job: Job) -> Iterator[Path]:
-    homes = [home / "intel/oneapi" for home in layout.named_by(job, "HOME")]
-    for root in (*layout.named_by(job, _ROOT), host.path("/opt/intel/oneapi"), *homes):
-        yield root
-        yield from _unified_releases(root)
-    yield from layout.owning(job, "sycl-ls")
+class XpuSdks(Sdks):
+    def folders(self, job: Job, python: Interpreter | None) -> Iterator[Path]:
+        homes = [home / "intel/oneapi" for home in layout.named_by(job, "HOME")]
+        for root in (*layout.named_by(job, _ROOT), host.path("/opt/intel/oneapi"), *homes):
+            yield root
+            yield from _unified_releases(root)
+        yield from layout.owning(job, "sycl-ls")
 
+    def at(self, folder: Path, job: Job) -> Sdk | None:
+        if (folder / "setvars.sh").is_file():
+            compiler = folder / "compiler/latest"
+            has_compiler = any((compiler / name).exists() for name in ("bin/icpx", "linux/bin/icpx"))
+            return Sdk(folder, dotted(numbers(compiler.resolve().name)), has_compiler)
+        if (folder / "oneapi-vars.sh").is_file():
+            return Sdk(folder, dotted(numbers(folder.resolve().name)))
+        for record in folder.glob("conda-meta/dpcpp_impl_*.json"):
+            return Sdk(folder, record.name.split("-")[-2])
+        return next((self.at(release, job) for release in _unified_releases(folder)), None)
 
-def at(folder: Path) -> Sdk | None:
-    if (folder / "setvars.sh").is_file():
-        compiler = folder / "compiler/latest"
-        has_compiler = any((compiler / name).exists() for name in ("bin/icpx", "linux/bin/icpx"))
-        return Sdk(folder, dotted(numbers(compiler.resolve().name)), has_compiler)
-    if (folder / "oneapi-vars.sh").is_file():
-        return Sdk(folder, dotted(numbers(folder.resolve().name)))
-    for record in folder.glob("conda-meta/dpcpp_impl_*.json"):
-        return Sdk(folder, record.name.split("-")[-2])
-    return next(map(at, _unified_releases(folder)), None)
+    def activate(self, job: Job, setup: Setup) -> None:
+        if not setup.sdk:
+            return
+        root = setup.sdk.path
+        script = next((file for file in (root / "setvars.sh", root / "oneapi-vars.sh") if file.is_file()), None)
+        if not script:
+            _activate_conda_prefix(job, root)
+        elif not _is_active(job, root) and (setup.sdk_was_named or not _has_own_runtime(setup.python)):
+            _source(job, script)
+            job.set(_ROOT, root)
 
-
-def activate(job: Job, setup: Setup) -> None:
-    if not setup.sdk:
-        return
-    root = setup.sdk.path
-    script = next((file for file in (root / "setvars.sh", root / "oneapi-vars.sh") if file.is_file()), None)
-    if not script:
-        _activate_conda_prefix(job, root)
-    elif not _is_active(job, root) and (setup.sdk_was_named or not _has_own_runtime(setup.python)):
-        _source(job, script)
-        job.set(_ROOT, root)
+    def conda_packages(self, version: str) -> Sequence[str]:
+        pin = f"={version}" if version else ""
+        return [f"dpcpp_linux-64{pin}", f"intel-opencl-rt{pin}"]
 
 
 def _unified_releases(root: Path) -> list[Path]:

@@ -5,14 +5,6 @@ yields a Computation for each device; and `read(tensor)`, which gives a result's
 `describe(target)`, which adds facts about the devices once they have computed.
 """
 
-from __future__ import annotations
-
-from typing import Any, Dict, Optional, Tuple
-
-Target = Dict[str, Any]
-# The device asked for (None: wherever the framework puts work by default), the device that ran it, and the value.
-Computation = Tuple[Optional[str], str, Any]
-
 # Small whole numbers are exact even in TF32 and bfloat16. The addition runs one of the framework's own kernels,
 # so a wheel built without this architecture fails even though the vendor's BLAS multiplies.
 LEFT = [[1.0, 2.0], [3.0, 4.0]]

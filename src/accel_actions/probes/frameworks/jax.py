@@ -1,17 +1,20 @@
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator
 
-from accel_actions.probes.frameworks import LEFT, RIGHT, Computation, Target
+from accel_actions.probes.frameworks import LEFT, RIGHT
+
+if TYPE_CHECKING:
+    from accel_actions.probes.findings import Computation, FrameworkFacts, FrameworkRequest
 
 
-def load(target: Target) -> dict[str, Any]:
+def load(target: FrameworkRequest) -> FrameworkFacts:
     import jax
 
     return {"version": jax.__version__}
 
 
-def compute(target: Target) -> Iterator[Computation]:
+def compute(target: FrameworkRequest) -> Iterator[Computation]:
     import jax
     import numpy
 
@@ -23,14 +26,13 @@ def compute(target: Target) -> Iterator[Computation]:
         yield (None, *read(multiply(*matrices)))
 
 
-def describe(target: Target) -> dict[str, Any]:
+def describe(target: FrameworkRequest) -> FrameworkFacts:
     import jax
 
     devices = jax.local_devices(backend=target["device"])
     return {
         "names": [getattr(device, "device_kind", "") for device in devices],
-        # Graphcore's emulator gives the same platform as its hardware.
-        "simulated": any("IPU_MODEL" in str(getattr(device, "target_type", "")) for device in devices),
+        "target_types": [str(getattr(device, "target_type", "")) for device in devices],
     }
 
 

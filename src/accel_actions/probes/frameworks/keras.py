@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from accel_actions.probes.frameworks import LEFT, RIGHT, Computation, Target
+from accel_actions.probes.frameworks import LEFT, RIGHT
+
+if TYPE_CHECKING:
+    from accel_actions.probes.findings import Computation, FrameworkRequest, KerasFacts
 
 
-def load(target: Target) -> dict[str, Any]:
+def load(target: FrameworkRequest) -> KerasFacts:
     import keras
 
     return {"version": keras.__version__, "backend": keras.backend.backend()}
 
 
-def compute_with(backend: Any, target: Target) -> list[Computation]:
+def compute_with(backend: Any, target: FrameworkRequest) -> list[Computation]:
     import keras
 
     if not hasattr(keras, "ops"):  # Keras 2 places nothing itself

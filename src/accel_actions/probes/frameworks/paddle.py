@@ -1,24 +1,26 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator
 
-from accel_actions.probes.frameworks import LEFT, RIGHT, Computation, Target
+from accel_actions.probes.frameworks import LEFT, RIGHT
+
+if TYPE_CHECKING:
+    from accel_actions.probes.findings import Computation, FrameworkFacts, FrameworkRequest
 
 
-def load(target: Target) -> dict[str, Any]:
+def load(target: FrameworkRequest) -> FrameworkFacts:
     import paddle
 
-    return {
-        "version": paddle.__version__,
+    build = {
         "is_cuda_build": paddle.is_compiled_with_cuda(),
         "cuda_version": getattr(getattr(paddle, "version", None), "cuda_version", ""),
         "is_rocm_build": paddle.is_compiled_with_rocm(),
-        "custom_devices": paddle.device.get_all_custom_device_type() or [],
     }
+    return {"version": paddle.__version__, "build": build, "plugins": paddle.device.get_all_custom_device_type() or []}
 
 
-def compute(target: Target) -> Iterator[Computation]:
+def compute(target: FrameworkRequest) -> Iterator[Computation]:
     import paddle
 
     for device in _devices(target["device"]):

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator
 
-from accel_actions.probes.frameworks import LEFT, RIGHT, Computation, Target
+from accel_actions.probes.frameworks import LEFT, RIGHT
+
+if TYPE_CHECKING:
+    from accel_actions.probes.findings import Computation, FrameworkFacts, FrameworkRequest
 
 
-def load(target: Target) -> dict[str, Any]:
+def load(target: FrameworkRequest) -> FrameworkFacts:
     import poptorch
     import torch
 
-    return {"version": str(torch.__version__), "poptorch": poptorch.__version__}
+    return {"version": str(torch.__version__), "build": {"poptorch": poptorch.__version__}}
 
 
-def compute(target: Target) -> Iterator[Computation]:
+def compute(target: FrameworkRequest) -> Iterator[Computation]:
     import poptorch
     import torch
 

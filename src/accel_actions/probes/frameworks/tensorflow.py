@@ -1,18 +1,21 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator
 
-from accel_actions.probes.frameworks import LEFT, RIGHT, Computation, Target
+from accel_actions.probes.frameworks import LEFT, RIGHT
+
+if TYPE_CHECKING:
+    from accel_actions.probes.findings import Computation, FrameworkFacts, FrameworkRequest
 
 
-def load(target: Target) -> dict[str, Any]:
+def load(target: FrameworkRequest) -> FrameworkFacts:
     import tensorflow as tf
 
-    return {"version": tf.__version__, **getattr(tf.sysconfig, "get_build_info", dict)()}
+    return {"version": tf.__version__, "build": getattr(tf.sysconfig, "get_build_info", dict)()}
 
 
-def compute(target: Target) -> Iterator[Computation]:
+def compute(target: FrameworkRequest) -> Iterator[Computation]:
     import tensorflow as tf
 
     if target["device"] == "IPU":

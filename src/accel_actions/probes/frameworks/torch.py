@@ -1,30 +1,31 @@
 from __future__ import annotations
 
+from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator
 
-from accel_actions.probes.frameworks import LEFT, RIGHT, Computation, Target
+from accel_actions.probes.frameworks import LEFT, RIGHT
+
+if TYPE_CHECKING:
+    from accel_actions.probes.findings import Computation, FrameworkFacts, FrameworkRequest
 
 
-def load(target: Target) -> dict[str, Any]:
+def load(target: FrameworkRequest) -> FrameworkFacts:
     import torch
 
-    builds = {name: getattr(torch.version, name, None) for name in ("cuda", "hip", "xpu", "maca")}
-    if target["device"] == "xpu" and find_spec("intel_extension_for_pytorch"):
-        import intel_extension_for_pytorch
-
-        builds["xpu"] = builds["xpu"] or f"extension {intel_extension_for_pytorch.__version__}"
-    return {"version": str(torch.__version__), **builds}
+    build = {name: value for name, value in vars(torch.version).items() if not name.startswith("_")}
+    extensions = [import_module(name).__name__ for name in target["extensions"] if find_spec(name)]
+    return {"version": str(torch.__version__), "build": build, "extensions": extensions}
 
 
-def compute(target: Target) -> Iterator[Computation]:
+def compute(target: FrameworkRequest) -> Iterator[Computation]:
     import torch
 
     for device in _devices(target["device"]):
         yield (device, *read(torch.tensor(LEFT, device=device) @ torch.tensor(RIGHT, device=device) + 1))
 
 
-def describe(target: Target) -> dict[str, Any]:
+def describe(target: FrameworkRequest) -> FrameworkFacts:
     import torch
 
     backend = getattr(torch, target["device"])

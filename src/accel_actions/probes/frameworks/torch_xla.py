@@ -1,18 +1,21 @@
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator
 
-from accel_actions.probes.frameworks import LEFT, RIGHT, Computation, Target
+from accel_actions.probes.frameworks import LEFT, RIGHT
+
+if TYPE_CHECKING:
+    from accel_actions.probes.findings import Computation, FrameworkFacts, FrameworkRequest
 
 
-def load(target: Target) -> dict[str, Any]:
+def load(target: FrameworkRequest) -> FrameworkFacts:
     import torch
     import torch_xla
 
-    return {"version": str(torch.__version__), "torch_xla": torch_xla.__version__}
+    return {"version": str(torch.__version__), "build": {"torch_xla": torch_xla.__version__}}
 
 
-def compute(target: Target) -> Iterator[Computation]:
+def compute(target: FrameworkRequest) -> Iterator[Computation]:
     import torch
     from torch_xla.core import xla_model
 

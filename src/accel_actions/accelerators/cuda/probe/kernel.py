@@ -1,18 +1,16 @@
-"""Launches a small kernel on every visible NVIDIA GPU through the driver API. `--version` only asks the version."""
+"""Describes a GPU and launches a small kernel on it, through NVIDIA's driver API."""
 
 from __future__ import annotations
 
 import ctypes
 import os
-import sys
 import uuid
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
-from accel_actions import probes
-from accel_actions.probes import nvml
+from accel_actions.probes.devices import CallFailed
+
+from .findings import Gpu
 
 THREADS = 64
 # Thread i stores i * seed + 7. The driver compiles PTX for an old target on any newer GPU.
@@ -35,11 +33,7 @@ PTX = """
     ret;
 }
 """
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
-
-
-class DriverError(Exception):
-    """Its argument is the finding to send."""
+_INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 18, 75, 76
 
 
 class Driver:
@@ -51,7 +45,7 @@ class Driver:
         if code:
             name = c_char_p()
             self.library.cuGetErrorName(code, byref(name))
-            raise DriverError({"call": function, "code": code, "name": (name.value or b"").decode()})
+            raise CallFailed(function, code, (name.value or b"").decode())
 
     def get(self, kind: Any, function: str, *arguments: object) -> Any:
         """Calls a function that writes its answer to its first argument."""
@@ -60,7 +54,7 @@ class Driver:
         return answer
 
 
-def describe(driver: Driver, device: c_int) -> dict[str, Any]:
+def describe(driver: Driver, device: c_int) -> Gpu:
     # Only the second version tells a MIG instance from its GPU.
     get_uuid = "cuDeviceGetUuid_v2" if hasattr(driver.library, "cuDeviceGetUuid_v2") else "cuDeviceGetUuid"
     attributes = (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
@@ -68,6 +62,7 @@ def describe(driver: Driver, device: c_int) -> dict[str, Any]:
         "name": driver.get(ctypes.c_char * 256, "cuDeviceGetName", 256, device).value.decode(errors="replace"),
         "uuid": str(uuid.UUID(bytes=driver.get(ctypes.c_char * 16, get_uuid, device).raw)),
         "capability": [driver.get(c_int, "cuDeviceGetAttribute", which, device).value for which in attributes],
+        "integrated": bool(driver.get(c_int, "cuDeviceGetAttribute", _INTEGRATED, device).value),
         "total": driver.get(c_size_t, "cuDeviceTotalMem_v2", device).value,
     }
 
@@ -77,7 +72,7 @@ def free_memory(driver: Driver) -> int:
     return free
 
 
-def kernel_is_right(driver: Driver, capability_major: int) -> bool:
+def is_right(driver: Driver, capability_major: int) -> bool:
     ptx = PTX % (50 if capability_major >= 5 else 30)
     module = driver.get(c_void_p, "cuModuleLoadData", ptx.encode())
     kernel = driver.get(c_void_p, "cuModuleGetFunction", module, b"check")
@@ -89,55 +84,3 @@ def kernel_is_right(driver: Driver, capability_major: int) -> bool:
     driver.call("cuCtxSynchronize")
     values = driver.get(c_uint * THREADS, "cuMemcpyDtoH_v2", output, size)
     return list(values) == [index * seed.value + 7 for index in range(THREADS)]
-
-
-def check(driver: Driver, index: int, management: Future[dict[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    try:
-        device = driver.get(c_int, "cuDeviceGet", index)
-        found.update(describe(driver, device))
-        if "error" not in management.result():
-            found.update(nvml.describe_device(found["uuid"]))  # before our own context takes memory
-        driver.call("cuCtxSetCurrent", driver.get(c_void_p, "cuDevicePrimaryCtxRetain", device))
-        if "free" not in found:
-            found["free"] = free_memory(driver)
-        found["kernel_is_right"] = kernel_is_right(driver, found["capability"][0])
-    except DriverError as error:
-        found["error"] = error.args[0]
-    return found
-
-
-def loaded_file(library: str) -> str:
-    with suppress(OSError), open("/proc/self/maps", errors="replace") as maps:
-        return next((line[line.index("/") :].strip() for line in maps if f"/{library}" in line), "")
-    return ""
-
-
-def check_all(pool: ThreadPoolExecutor, management: Future[dict[str, Any]]) -> dict[str, Any]:
-    try:
-        driver = Driver()
-    except OSError as error:
-        return {"load_error": str(error)}
-    probes.send(library=loaded_file("libcuda.so"))
-    try:
-        driver.call("cuInit", 0)
-        probes.send(cuda_version=driver.get(c_int, "cuDriverGetVersion").value)
-        indices = range(driver.get(c_int, "cuDeviceGetCount").value)
-    except DriverError as error:
-        return {"error": error.args[0]}
-    return {"devices": list(pool.map(lambda index: check(driver, index, management), indices))}
-
-
-def main() -> None:
-    if "--version" in sys.argv:
-        with suppress(OSError, DriverError):
-            probes.send(cuda_version=Driver().get(c_int, "cuDriverGetVersion").value)
-        probes.finish()
-    pool = ThreadPoolExecutor(max_workers=64)
-    management = pool.submit(nvml.start)
-    findings = check_all(pool, management)
-    probes.finish(**findings, nvml={**management.result(), "library": loaded_file("libnvidia-ml.so")})
-
-
-if __name__ == "__main__":
-    main()

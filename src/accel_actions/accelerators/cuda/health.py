@@ -1,0 +1,62 @@
+"""What NVML's readings and the kernel log mean for a GPU."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from accel_actions.accelerators.inventory import Device, Fault, Inventory, Weight
+from accel_actions.system import host
+
+if TYPE_CHECKING:
+    from accel_actions.accelerators.cuda.probe.findings import Health
+
+RESET = "reset the GPU (nvidia-smi --gpu-reset) or reboot, and look for Xid lines in dmesg. If it recurs, replace it."
+STATES = {15: "is lost: it has fallen off the bus", 16: "needs a reset"}
+# The other actions concern only links between GPUs.
+_RECOVERY = {1: "a reset", 2: "a reboot", 4: "a reset", 6: "a reset of its bus", 7: "a reboot"}
+# The driver keeps work away from such memory, so a GPU that computes is fit for the job.
+_CONTAINED = {
+    "uncorrected_ecc_errors": "Uncorrected ECC errors since the last reset: {}.",
+    "row_remap_pending": "A memory row is waiting to be remapped.",
+    "page_retirement_pending": "A memory page is waiting to be retired.",
+}
+_SLOWDOWNS = {0x08: "hardware", 0x40: "heat", 0x80: "power brake"}
+_XID_SECONDS, _XID_LINES = 3600, 20
+_HARMLESS_XIDS = (13, 31, 43, 45, 63, 68, 92)  # a program's own errors, and mere notices
+
+
+def title(device: Device) -> str:
+    return f"GPU {device.id} ({device.name})"
+
+
+def take_readings(device: Device, health: Health) -> None:
+    def found(problem: str, weight: Weight, *evidence: str, remedy: str = RESET) -> None:
+        device.faults.append(Fault("device-unhealthy", f"{title(device)} {problem}", evidence, remedy, weight))
+
+    if "state" in health:
+        found(STATES[health["state"]], Weight.FINAL, f"NVML answers with error {health['state']}.")
+    contained = [text.format(health.get(key)) for key, text in _CONTAINED.items() if health.get(key)]
+    if health.get("row_remap_failed"):
+        found("has faulty memory", Weight.FINAL, "Remapping a memory row has failed.", *contained)
+    elif action := _RECOVERY.get(health.get("recovery_action") or 0):
+        found(f"needs {action}", Weight.FINAL, "The driver asks for that.", *contained)
+    elif contained:
+        found("has had memory errors", Weight.WARNING, *contained, remedy="reset the GPU when it is idle.")
+    reasons = health.get("slowdown_reasons")
+    slowdown = [name for bit, name in _SLOWDOWNS.items() if (reasons or 0) & bit]
+    if slowdown:
+        found(f"is slowed down ({', '.join(slowdown)})", Weight.WARNING, remedy="check its cooling and power supply.")
+    device.details.update({key.replace("_", "-"): health.get(key) for key in (*_CONTAINED, "row_remap_failed")})
+    device.details["hardware-slowdown"] = None if reasons is None else slowdown
+
+
+def add_xid_lines(inventory: Inventory) -> None:
+    """The driver logs each GPU error as an Xid. Those of other jobs' GPUs are reported, but judge nothing."""
+    lines = host.kernel_log("NVRM: Xid", _XID_SECONDS)
+    inventory.details["xid-lines"] = lines[-_XID_LINES:]
+    for device in inventory.devices:
+        found = (re.search(rf".*\((?:PCI:)?{device.details.get('address')}\S*\): (\d+).*", line) for line in lines)
+        if serious := [xid[0] for xid in found if xid and int(xid[1]) not in _HARMLESS_XIDS]:
+            problem = f"{title(device)} has logged an error in the last hour"
+            device.faults.append(Fault("device-unhealthy", problem, serious[-3:], weight=Weight.WARNING))

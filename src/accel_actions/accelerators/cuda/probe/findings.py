@@ -1,0 +1,49 @@
+"""The types of what the probe sends. A reading that a card does not support is absent or None: unknown, not healthy."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from accel_actions.probes.findings import CallError, DeviceTest
+
+
+class Health(TypedDict, total=False):
+    state: int  # NVML's error for a GPU that is lost or needs a reset
+    recovery_action: int | None
+    uncorrected_ecc_errors: int | None
+    row_remap_pending: int | None
+    row_remap_failed: int | None
+    page_retirement_pending: int | None
+    slowdown_reasons: int | None
+
+
+class Gpu(TypedDict, total=False):
+    index: int
+    name: str
+    uuid: str
+    capability: list[int]
+    integrated: bool
+    total: int  # bytes
+    free: int
+    mig: bool
+    address: str
+    holders: list[tuple[int, int | None]]  # each pid, with its bytes
+    health: Health
+
+
+class Management(TypedDict, total=False):
+    driver: str
+    error: int
+    library: str
+    lost: list[int]  # the state of each GPU that NVML counts but cannot reach
+
+
+class Findings(TypedDict, total=False):
+    load_error: str
+    library: str
+    error: CallError
+    cuda_version: int
+    count: int
+    gpus: list[Gpu]
+    tests: list[DeviceTest]
+    nvml: Management

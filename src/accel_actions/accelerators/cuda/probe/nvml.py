@@ -1,0 +1,120 @@
+"""What NVIDIA's management library knows."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any, Callable
+
+import pynvml
+
+from .findings import Gpu, Health, Management
+
+_BROKEN = (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_RESET_REQUIRED)
+_RECOVERY_ACTION = 230  # a field that older bindings have no name for
+
+
+class Broken(Exception):
+    """The GPU is lost or needs a reset. Its argument is NVML's error."""
+
+
+def start() -> Management:
+    try:
+        pynvml.nvmlInit()
+        return {"driver": pynvml.nvmlSystemGetDriverVersion(), "lost": _cards()[1]}
+    except pynvml.NVMLError as error:
+        return {"error": error.value}
+
+
+def describe(gpu: Gpu, management: Management) -> Gpu:
+    found: Gpu = {}
+    try:
+        _read(found, *_handles(gpu["uuid"], another_is_lost=bool(management["lost"])))
+    except Broken as broken:
+        found["health"] = {"state": broken.args[0]}
+    return found
+
+
+def _cards() -> tuple[list[Any], list[int]]:
+    """The handles of the GPUs that answer, and the states of those that do not."""
+    handles, states = [], []
+    with suppress(Broken):
+        for index in range(_ask(pynvml.nvmlDeviceGetCount) or 0):
+            try:
+                handles.append(_ask(pynvml.nvmlDeviceGetHandleByIndex, index))
+            except Broken as broken:
+                states.append(broken.args[0])
+    return list(filter(None, handles)), states
+
+
+def _handles(uuid: str, another_is_lost: bool) -> tuple[Any, Any]:
+    """The device's and its card's. By UUID, because NVML has its own order and ignores CUDA_VISIBLE_DEVICES."""
+    try:
+        if card := _ask(pynvml.nvmlDeviceGetHandleByUUID, f"GPU-{uuid}"):
+            return card, card
+        instance = _ask(pynvml.nvmlDeviceGetHandleByUUID, f"MIG-{uuid}")
+        return instance, instance and _ask(pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, instance)
+    except Broken:
+        # A search by UUID fails when any GPU of the machine is lost, a neighbour's too.
+        if not another_is_lost:
+            raise
+    card = next((card for card in _cards()[0] if _uuid(card) == f"GPU-{uuid}"), None)
+    return card, card
+
+
+def _uuid(card: Any) -> str | None:
+    with suppress(Broken):
+        uuid: str | None = _ask(pynvml.nvmlDeviceGetUUID, card)
+        return uuid
+    return None
+
+
+def _read(found: Gpu, device: Any, card: Any) -> None:
+    if not device:
+        return
+    found["mig"] = card is not device
+    # A driver too old to name a MIG instance gives its card, whose memory is not the instance's.
+    is_split_card = card is device and (_ask(pynvml.nvmlDeviceGetMigMode, card) or [0])[0]
+    if not is_split_card and (memory := _ask(pynvml.nvmlDeviceGetMemoryInfo, device)):
+        found["total"], found["free"] = memory.total, memory.free
+    found["holders"] = _holders(device)
+    if card:
+        if bus := _ask(pynvml.nvmlDeviceGetPciInfo, card):
+            found["address"] = f"{bus.domain:04x}:{bus.bus:02x}:{bus.device:02x}"
+        found["health"] = _health(card)
+
+
+def _health(card: Any) -> Health:
+    rows = _ask(pynvml.nvmlDeviceGetRemappedRows, card) or [None] * 4
+    since_reset = pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC
+    return {
+        "recovery_action": _ask(_recovery_action, card),
+        "uncorrected_ecc_errors": _ask(pynvml.nvmlDeviceGetTotalEccErrors, card, *since_reset),
+        "row_remap_pending": rows[2],
+        "row_remap_failed": rows[3],
+        "page_retirement_pending": _ask(pynvml.nvmlDeviceGetRetiredPagesPendingStatus, card),
+        "slowdown_reasons": _ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, card),
+    }
+
+
+def _recovery_action(card: Any) -> int:
+    field = pynvml.nvmlDeviceGetFieldValues(card, [_RECOVERY_ACTION])[0]
+    if field.nvmlReturn:
+        raise pynvml.NVMLError(field.nvmlReturn)
+    return int(field.value.uiVal)
+
+
+def _holders(device: Any) -> list[tuple[int, int | None]]:
+    # Driver 470 has only the second version, and the binding's own choice raises something other than an NVMLError.
+    processes = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses_v3, device)
+    if processes is None:
+        processes = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses_v2, device)
+    return [(process.pid, process.usedGpuMemory) for process in processes or []]
+
+
+def _ask(function: Callable[..., Any], *arguments: object) -> Any:
+    try:
+        return function(*arguments)
+    except pynvml.NVMLError as error:
+        if error.value in _BROKEN:
+            raise Broken(error.value) from None
+        return None

@@ -1,0 +1,50 @@
+"""The one place that decides what faults mean: for a job, for a claim on a device, and for the runner."""
+
+from __future__ import annotations
+
+from typing import Iterable
+
+from accel_actions.accelerators.inventory import Fault, Inventory, Weight
+from accel_actions.errors import Failure
+
+_UNREACHABLE = ("no-device", "device-not-exposed", "driver-missing")
+_LASTING = (*_UNREACHABLE, "driver-mismatch", "device-unhealthy", "too-few-devices", "timeout")
+
+
+def failure(faults: Iterable[Fault], least: Weight = Weight.DOUBT) -> Failure | None:
+    """The worst fault, with the others as evidence. `device-busy` means that waiting may mend them all."""
+    standing = [fault for fault in faults if fault.weight >= least]
+    if not standing:
+        return None
+    worst = min(standing, key=lambda fault: (fault.cause == "device-busy", -fault.weight))
+    failed = worst.failure()
+    failed.evidence += dict.fromkeys(f"Also: {fault.problem}." for fault in standing if fault.problem != worst.problem)
+    return failed
+
+
+def warnings(inventory: Inventory) -> list[str]:
+    slight = [fault for fault in inventory.all_faults if fault.weight is Weight.WARNING]
+    texts = (" ".join(filter(None, [f"{fault.problem}.", *fault.evidence, _advice(fault)])) for fault in slight)
+    return list(dict.fromkeys([*texts, *inventory.warnings]))
+
+
+def unreachable(inventory: Inventory) -> Failure | None:
+    """A failure that no package can mend, so that setup need not install any."""
+    return failure((fault for fault in inventory.faults if fault.cause in _UNREACHABLE), Weight.FINAL)
+
+
+def is_runners(fault: Fault | Failure) -> bool:
+    """Whether it is the runner's own, and will still be there for the next job. A busy device is not."""
+    return fault.fix_in == "runner" and fault.cause in _LASTING
+
+
+def sickness(inventory: Inventory) -> Failure | None:
+    """Why no job can work on this runner. A doubt does not count, nor a bad device that a claim can pass over."""
+    devices = inventory.devices
+    bad = [device for device in devices if failure(filter(is_runners, device.faults), Weight.FINAL)]
+    can_be_avoided = len(bad) < len(devices) and all(device.mask for device in devices if device not in bad)
+    return failure(filter(is_runners, inventory.faults if can_be_avoided else inventory.all_faults), Weight.FINAL)
+
+
+def _advice(fault: Fault) -> str:
+    return f"To mend it, {fault.remedy}" if fault.remedy else ""

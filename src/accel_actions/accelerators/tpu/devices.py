@@ -1,0 +1,84 @@
+"""The TPU devices that the job can see, as JAX counts them."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from accel_actions.accelerators import faults, masks
+from accel_actions.accelerators.base import Devices, Presence
+from accel_actions.accelerators.inventory import Device, Fault, Inventory
+from accel_actions.accelerators.tpu import chips, ownership
+from accel_actions.accelerators.tpu.chips import MASK, Chip
+from accel_actions.job import Job
+from accel_actions.system import host
+from accel_actions.system.process import Deadline
+
+_BOUNDS = {1: "1,1,1", 2: "1,2,1", 4: "2,2,1"}
+
+
+class TpuDevices(Devices):
+    exclusive = True
+
+    def presence(self, job: Job) -> Presence:
+        levels = (Presence.EXPOSED if chip.nodes else Presence.ON_THE_BUS for chip in chips.on_the_bus())
+        return max(levels, default=Presence.ABSENT)
+
+    def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
+        everything = chips.on_the_bus()
+        given = [chip for chip in everything if chip.nodes]
+        if not given:
+            return Inventory(faults=[_why_none(everything)])
+        chosen = masks.select(given, job.get(MASK)) if job.get(MASK) else None
+        visible = given if chosen is None else chosen
+        if not visible:
+            return Inventory(faults=[faults.doubtful(faults.hidden("TPU", job, MASK))])
+        if fault := faults.forbidden_node([node for chip in visible for node in chip.nodes]):
+            return Inventory(faults=[fault])
+        inventory = Inventory(mask_variable=MASK, faults=ownership.of_lock(job))
+        for number, chip in enumerate(visible):
+            _add_chip(inventory.devices, number, chip, str(given.index(chip)), job)
+        counts = f"TPU chips on the PCI bus: {len(everything)}; with a device node here: {len(given)}."
+        inventory.notes = [*faults.variables_set(job, MASK), counts]
+        name, _, _, sparse_cores = visible[0].generation
+        inventory.details = {"generation": name, "chips": len(visible), "sparse-cores": sparse_cores}
+        return inventory
+
+    def masking(self, inventory: Inventory, chosen: Sequence[Device], job: Job) -> dict[str, str]:
+        """libtpu takes a part of a host only when it is told that part's shape, and then takes no lock."""
+        entries = sorted({device.mask for device in chosen}, key=int)
+        variables = {MASK: ",".join(entries)}
+        if len(entries) < len([chip for chip in chips.on_the_bus() if chip.nodes]):
+            bounds = _BOUNDS.get(len(entries), f"1,{len(entries)},1")
+            variables.update(TPU_CHIPS_PER_PROCESS_BOUNDS=bounds, TPU_PROCESS_BOUNDS="1,1,1")
+            variables.update(ALLOW_MULTIPLE_LIBTPU_LOAD="true")
+        return variables
+
+
+def _why_none(everything: list[Chip]) -> Fault:
+    if not everything:
+        return faults.no_device("TPU", "None is on the PCI bus.")
+    functions = [function for chip in everything for function in chip.functions]
+    fault = faults.without_node("TPU", functions, "/dev/vfio/N or /dev/accelN for it", "--privileged")
+    has_other_nodes = host.glob("/dev/vfio/devices/*") or host.glob("/dev/accel*")  # as a newer driver may name them
+    return faults.doubtful(fault) if has_other_nodes else fault
+
+
+def _add_chip(devices: list[Device], number: int, chip: Chip, mask: str, job: Job) -> None:
+    name, count, gibibytes, sparse_cores = chip.generation
+    count, memory = count or len(chip.functions), gibibytes and gibibytes * 1024
+    holders = faults.holders_of(*chip.nodes)
+    for _ in range(count):
+        device = Device(
+            len(devices),
+            f"TPU {name}" if name else f"TPU (PCI id {chip.functions[0].number('device'):#06x})",
+            memory,
+            0 if holders else memory,
+            name,
+            identity=chip.functions[0].address,
+            mask=mask,
+            holders=holders,
+            faults=ownership.of_chip(holders, job),
+            details={"chip": number, "sparse-cores": sparse_cores and sparse_cores // count},
+            name_is_known=bool(name),
+        )
+        devices.append(device)
