@@ -51,6 +51,7 @@ Cause = Literal[
     "too-few-devices",
     "tool-install-failed",
     "unexpected-answer",
+    "unknown-accelerator",
     "unsafe-path",
     "unsupported-platform",
     "untrusted-certificate",

@@ -41,7 +41,7 @@ def test_imports_run_downwards():
     for path, tree in SOURCES.items():
         home = path.relative_to(PACKAGE).parts[0].partition(".")[0]
         for node in ast.walk(tree):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("accel_actions"):
+            if isinstance(node, ast.ImportFrom) and not node.level and node.module.startswith("accel_actions"):
                 for name in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
                     assert name == home or depth[name] > depth[home], f"{path} imports {name}"
 

@@ -6,8 +6,8 @@ import os
 from dataclasses import replace
 
 from accel_actions import frameworks
+from accel_actions.accelerators import judge
 from accel_actions.accelerators.base import Presence, Sdk, Setup
-from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.setup import user_variables
 from accel_actions.setup.call import Call
@@ -28,11 +28,11 @@ def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_fin
         from accel_actions.environments.conda_activation import run_hooks
 
         run_hooks(job, sdk.path)
-    call.vendor.activate(job, setup)
+    call.vendor.sdks.activate(job, setup)
     _keep_python_first(job, plain)
     user_variables.apply(call.env, job)
     if is_final:
-        call.vendor.finish_setup(job, setup)
+        call.vendor.sdks.finish(job, setup)
         user_variables.apply(call.env, job, is_final=True)
     job.state = _state(call, sdk, _exported(call, job, plain))
     return job
@@ -40,14 +40,11 @@ def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_fin
 
 def stop_if_there_is_no_device(call: Call, sdk: Sdk | None, python: Interpreter | None) -> None:
     """Spares a long install. Any other fault may yet be mended by the packages, so it waits for the check."""
-    if not (call.wants_environment or call.sdk_request.install) or call.vendor.presence(call.job) == Presence.EXPOSED:
+    devices = call.vendor.devices
+    if not (call.wants_environment or call.sdk_request.install) or devices.presence(call.job) == Presence.EXPOSED:
         return
-    trial = activated(call, sdk, python)
-    try:
-        call.vendor.inventory(trial, Deadline(20))
-    except Failure as failure:
-        if failure.cause in ("no-device", "device-not-exposed"):
-            raise
+    if failure := judge.unreachable(devices.inventory(activated(call, sdk, python), Deadline(20), compute=False)):
+        raise failure
 
 
 def _keep_python_first(job: Job, before: Job) -> None:
