@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import NamedTuple, Sequence
+from typing import Literal, NamedTuple, Sequence
 
 from accel_actions.errors import Failure
 
@@ -14,6 +14,18 @@ STATE_VARIABLE = "ACCEL_ACTIONS_STATE"
 class Change(NamedTuple):
     before: str | None  # None when the variable was not set
     after: str
+
+
+class Assignment(NamedTuple):
+    name: str
+    value: str
+    place: Literal["whole", "front", "back"] = "whole"  # the last two add folders to a search path
+    expands: bool = False
+
+    @property
+    def is_settled(self) -> bool:
+        """Nothing that a later call does can change what it gives."""
+        return self.place == "whole" and bool(self.value) and not self.expands
 
 
 @dataclass(frozen=True)
@@ -33,8 +45,8 @@ class JobState:
     frameworks: Sequence[str] = ()
     simulated_devices: int = 0
     sdk_request: SdkRequest = SdkRequest()
-    env_names: Sequence[str] = ()  # the variables that `env` set
-    env_folders: Sequence[Sequence[str]] = ()  # each search path that `env` added to, with the text that it gave
+    env_names: Sequence[str] = ()  # of the user's settled variables, whose values may be secret and are in the job
+    env: Sequence[Assignment] = ()  # the others
 
     # What it found.
     sdk_path: str = ""
@@ -53,6 +65,7 @@ class JobState:
             fields = json.loads(text or "{}")
             fields["sdk_request"] = SdkRequest(**fields.get("sdk_request", {}))
             fields["exported"] = {name: Change(*change) for name, change in fields.get("exported", {}).items()}
+            fields["env"] = [Assignment(*assignment) for assignment in fields.get("env", ())]
             return cls(**fields)
         except (ValueError, TypeError, AttributeError):
             problem = f"{STATE_VARIABLE} was not written by this version of accel-actions"

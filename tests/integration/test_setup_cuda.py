@@ -107,16 +107,16 @@ def test_env_wins_over_the_vendor_in_later_calls_too(setup, job, toolkits):
     assert (job.env["CUDA_HOME"], job.env["FLAGS"], job.added_path[0]) == ("/mine", "--a --b", "/tools")
 
 
-AWKWARD = "$(touch pwned) `id` 'a' \"b\" <<EOF ::error::x##[warning]y %0A é"
+AWKWARD = "$(touch pwned) `id` 'a' \"b\" <<EOF ::error::x ##[warning]y %0A é"
 
 
 def test_text_stays_text(setup, job, scratch):
     root = fake_cuda.add_toolkit(scratch / AWKWARD.replace(":", ""), "12.8.0")
-    step = setup({"env": f"TEXT={AWKWARD}", "sdk-path": root}).ok()
+    step = setup({"env": f"TEXT='{AWKWARD}'", "sdk-path": root}).ok()
     assert (step.exported["TEXT"], step.exported["CUDA_HOME"], workflow_commands(step.log)) == (AWKWARD, str(root), [])
     commands = workflow_commands(setup({"accelerator": "x\n::warning::y"}).log)
     assert [name for name, _ in commands] == ["error"]
-    lines = job.cli("setup-accelerator", "--accelerator=cpu", "--env", f"OTHER={AWKWARD}").ok().stdout
+    lines = job.cli("setup-accelerator", "--accelerator=cpu", "--env", f"OTHER='{AWKWARD}'").ok().stdout
     assert job.run('eval "$LINES"; printf %s "$OTHER"', {"LINES": lines}).stdout == AWKWARD
     assert not (job.workspace / "pwned").exists()
 

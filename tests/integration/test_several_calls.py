@@ -7,6 +7,7 @@ import pytest
 from accel_actions.accelerators import ACCELERATORS
 from accel_actions.state import STATE_VARIABLE
 from tests.support import fake_cuda, vendors
+from tests.support.machine import script
 from tests.support.packages import wheel
 from tests.support.runner import workflow_commands
 
@@ -82,6 +83,29 @@ def test_what_the_user_set_in_between_stays(job, sdks, own_runtime):
     assert (job.env["LD_LIBRARY_PATH"], job.env["MODE"]) == ("/front:/back", "changed")
 
 
+def test_a_steps_own_choices_outlast_every_later_call(job, sdks, scratch):
+    toolkit = setup(job, accelerator="cuda").exported["LD_LIBRARY_PATH"]
+    wrapper = script(scratch / "wrappers/nvcc", "true")
+    job.env.update(CUDACXX="/my/clang", LD_LIBRARY_PATH=f"/mine:{toolkit}")
+    job.added_path.insert(0, str(wrapper.parent))
+    for name in ("alpha", "beta"):
+        setup(job, packages=wheel(scratch, name))
+        seen = job.run('echo "$CUDACXX $LD_LIBRARY_PATH $(command -v nvcc)"').stdout.split()
+        assert seen == ["/my/clang", f"/mine:{toolkit}", str(wrapper)]
+
+
+def test_env_follows_a_later_calls_sdk(job, sdks):
+    older = fake_cuda.add_toolkit(sdks.path("/usr/local/cuda-11.8"), "11.8.0")
+    setup(job, accelerator="cuda", env="PTXAS=$CUDA_HOME/bin/ptxas\nLD_LIBRARY_PATH=\nLD_LIBRARY_PATH=$CUDA_HOME/x")
+    setup(job, **{"sdk-version": "11"})
+    assert (job.env["PTXAS"], job.env["LD_LIBRARY_PATH"]) == (f"{older}/bin/ptxas", f"{older}/x")
+
+
+def test_env_never_displaces_the_jobs_python(job):
+    step = setup(job, accelerator="cpu", environment="venv", env="PATH=$PATH:/usr/bin")
+    assert job.run("command -v python3").stdout.strip() == step.outputs["python-path"] + "3"
+
+
 def test_a_folder_that_the_user_added_as_well_stays(job, sdks, own_runtime):
     toolkit = setup(job, accelerator="cuda").exported["LD_LIBRARY_PATH"]
     job.env["LD_LIBRARY_PATH"] = f"{toolkit}:{toolkit}"
@@ -91,8 +115,8 @@ def test_a_folder_that_the_user_added_as_well_stays(job, sdks, own_runtime):
 
 def test_a_shell_loses_even_what_a_runner_cannot(job, sdks, own_runtime):
     call = f"sh '{job.action}/launcher/launch.sh' setup-accelerator --accelerator xpu"
-    script = f'eval "$({call})"; command -v icpx; eval "$({call} --packages {own_runtime})"; '
-    step = job.run(script + 'command -v icpx || echo "${CMPLR_ROOT-unset}"', {"GITHUB_ACTIONS": None}).ok()
+    lines = f'eval "$({call})"; command -v icpx; eval "$({call} --packages {own_runtime})"; '
+    step = job.run(lines + 'command -v icpx || echo "${CMPLR_ROOT-unset}"', {"GITHUB_ACTIONS": None}).ok()
     assert step.stdout.split() == [str(sdks.path("/opt/intel/oneapi/compiler/2025.1/bin/icpx")), "unset"]
 
 
@@ -104,8 +128,8 @@ def test_env_sees_the_sdk_and_the_environment(job, sdks):
 
 
 def test_a_script_is_sourced_once_a_call(job, machine, scratch):
-    script = vendors.add_unpacked_poplar_sdk(machine.path("/opt"), "3.3.0").glob("poplar-*/enable.sh")
-    with next(script).open("a") as lines:
+    enable = vendors.add_unpacked_poplar_sdk(machine.path("/opt"), "3.3.0").glob("poplar-*/enable.sh")
+    with next(enable).open("a") as lines:
         print(f"echo ran >> {scratch}/runs", file=lines)
     inputs = {"accelerator": "ipu", "simulated-devices": 1, "packages": wheel(scratch, "alpha")}
     step = job.uses(".", inputs).ok()

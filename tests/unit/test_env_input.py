@@ -2,9 +2,11 @@ import pytest
 
 from accel_actions.errors import BadInput
 from accel_actions.job import Job
-from accel_actions.setup.user_variables import ASSIGNMENTS, apply
+from accel_actions.setup.env_lines import ASSIGNMENTS
+from accel_actions.setup.user_variables import apply
 
 START = {"HOME": "/home/me", "PATH": "/bin", "LD_LIBRARY_PATH": "/sdk/lib", "CUDA_PATH": "/old", "MY_PATH": "/m"}
+START["EMPTY"] = ""
 
 
 def applied(text):
@@ -17,7 +19,16 @@ def applied(text):
     ("text", "value"),
     [
         ("LD_LIBRARY_PATH=/extra", "/extra:/sdk/lib"),
-        ("LD_LIBRARY_PATH=$LD_LIBRARY_PATH:/extra", "/extra:/sdk/lib"),
+        ("LD_LIBRARY_PATH=$LD_LIBRARY_PATH:/extra", "/sdk/lib:/extra"),
+        ('LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+"$LD_LIBRARY_PATH:"}"/extra"', "/sdk/lib:/extra"),
+        ("LD_LIBRARY_PATH=/a:$EMPTY", "/a:/sdk/lib"),
+        ("LD_LIBRARY_PATH='$HOME/x'", "$HOME/x:/sdk/lib"),
+        ("PATH=$PATH:/extra", "/extra:/bin"),
+        ("A=$CUDA_PATH", "/old"),
+        ('A="--data=${CUDA_PATH} -I$CUDA_PATH/include"', "--data=/old -I/old/include"),
+        ("A=-Wl,-rpath,$ORIGIN/lib", "-Wl,-rpath,$ORIGIN/lib"),
+        ("A=$2b$12$abc", "$2b$12$abc"),
+        ("A='it's $(all) \"text\" \\'", 'it\'s $(all) "text" \\'),
         ('export LD_LIBRARY_PATH="/a${LD_LIBRARY_PATH:+:${LD_LIBRARY_PATH}}"', "/a:/sdk/lib"),
         ("LD_LIBRARY_PATH=/a:${LD_LIBRARY_PATH:-}", "/a:/sdk/lib"),
         ("LD_LIBRARY_PATH=${UNSET:-/usr}/lib:$ORIGIN/../lib", "/usr/lib:$ORIGIN/../lib:/sdk/lib"),
@@ -47,6 +58,13 @@ def test_values(text, value):
         ('A="hunter2" B="1"', "line 1 looks like two assignments"),
         ("\nA=hunter2  # the default", "line 2 ends in a comment"),
         ('A="hunter2" # why', "ends in a comment"),
+        ("A='hunter2' B='1'", "two assignments"),
+        ('A="hunter2" \\', "backslash"),
+        (r"A=hunter2\;8.6", "backslash"),
+        ('A="$(which hunter2)"', "needs a shell"),
+        ("PATH=`pwd`/hunter2:$PATH", "needs a shell"),
+        ("A=${HOME%/*}/hunter2", "needs a shell"),
+        ("PATH=$EMPTY/hunter2", "not set"),
         ("A= # hunter2", "ends in a comment"),
         ("PATH=$TYPO/hunter2", r"PATH uses \$TYPO, which is not set"),
         ("XLA_FLAGS=--hunter2 $XLA_FLAGS", "would not be expanded"),

@@ -16,7 +16,7 @@ from accel_actions.reporting import Reporter
 from accel_actions.setup import user_variables
 from accel_actions.setup.options import SetupOptions
 from accel_actions.setup.packages import package_arguments
-from accel_actions.state import Change, JobState, SdkRequest
+from accel_actions.state import Assignment, Change, JobState, SdkRequest
 from accel_actions.system.cache import Cache
 from accel_actions.system.cache_room import set_limit
 from accel_actions.versions import has_prefix
@@ -31,7 +31,7 @@ class Call:
     sdk_request: SdkRequest
     simulated_devices: int
     frameworks: Sequence[str]
-    env: Sequence[user_variables.Assignment]
+    env: Sequence[Assignment]
     early_env: dict[str, Change]  # what `env` has done to `job`, so that it counts in finding the SDK and Python
     packages: Sequence[str]
     fetches_wheels: bool

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from accel_actions import accelerators, frameworks
 from accel_actions.errors import BadInput
 from accel_actions.options import BOOLEAN, COUNT, LINES, NAMES, TEXT, Kind, choice, option
-from accel_actions.setup.user_variables import ASSIGNMENTS, Assignment
+from accel_actions.setup.env_lines import ASSIGNMENTS
+from accel_actions.state import Assignment
 from accel_actions.system.cache_room import DEFAULT_SIZE, bytes_in
 from accel_actions.versions import numbers
 

@@ -21,7 +21,7 @@ def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_fin
     job = call.job.copy()
     job.take_back(call.early_env)
     plain = job.copy()
-    user_variables.apply([assignment for assignment in call.env if not assignment.prepends], job)
+    user_variables.apply([assignment for assignment in call.env if assignment.place == "whole"], job)
     backends = [frameworks.backend_of(name, job) for name in frameworks.in_use(call.frameworks, job, python)]
     setup = Setup(sdk, python, bool(call.sdk_request), backends, call.simulated_devices)
     if sdk and sdk.is_ours:
@@ -34,6 +34,7 @@ def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_fin
     if is_final:
         call.vendor.sdks.finish(job, setup)
         user_variables.apply(call.env, job, is_final=True)
+    _keep_environment_first(job)
     job.state = _state(call, sdk, _exported(call, job, plain))
     return job
 
@@ -57,11 +58,19 @@ def _keep_python_first(job: Job, before: Job) -> None:
     job.prepend("PATH", *(folder for folder in before.entries("PATH") if folder in front))
 
 
+def _keep_environment_first(job: Job) -> None:
+    """The user's folders go in front of the job's environment only if they have no Python of their own."""
+    folder = os.path.dirname(job.state.python)
+    own = [name for name in ("python", "python3", "pip") if folder and os.path.exists(f"{folder}/{name}")]
+    if any(os.path.dirname(job.which(name) or "") != folder for name in own):
+        job.prepend("PATH", folder)
+
+
 def _exported(call: Call, job: Job, plain: Job) -> dict[str, Change]:
-    """What `env` set outright is the user's from now on. What a runner cannot take off PATH stays ours."""
+    """A settled variable is the user's from now on. What a runner cannot take off PATH stays ours."""
     exported = job.changes_since(plain)
     for assignment in call.env:
-        if not assignment.prepends:
+        if assignment.is_settled:
             exported.pop(assignment.name, None)
     if stuck := job.dropped_from_path():
         exported["PATH"] = Change(plain.get("PATH"), os.pathsep.join([*job.entries("PATH"), *stuck]))
@@ -75,8 +84,8 @@ def _state(call: Call, sdk: Sdk | None, exported: dict[str, Change]) -> JobState
         frameworks=[name for name in call.frameworks if name != "none"],
         simulated_devices=call.simulated_devices,
         sdk_request=call.sdk_request,
-        env_names=[assignment.name for assignment in call.env if not assignment.prepends],
-        env_folders=[(assignment.name, assignment.value) for assignment in call.env if assignment.prepends],
+        env_names=[assignment.name for assignment in call.env if assignment.is_settled],
+        env=[assignment for assignment in call.env if not assignment.is_settled],
         sdk_path=str(sdk.path) if sdk else "",
         sdk_version=sdk.version if sdk else "",
         sdk_tag=call.vendor.builds.sdk_tag(sdk.version if sdk else ""),
