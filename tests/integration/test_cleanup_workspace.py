@@ -146,8 +146,8 @@ def test_a_mount_made_after_the_table_was_read_is_not_entered(job, scratch):
     make_files(job.workspace, "data/hidden")
     in_mount_namespace(job, f"mount --bind {scratch}/data data")
     code = (
-        "from accel_actions.workspace import targets; from accel_actions.workspace.standalone.walk import Walk;"
-        "import pathlib; print(Walk(targets.make_targets([pathlib.Path.cwd()], [], None)[0], len).run().remaining)"
+        "from accel_actions.workspace import selection; from accel_actions.workspace.elevatable.walk import Walk;"
+        "import pathlib; print(Walk(selection.make_targets([pathlib.Path.cwd()], [], None)[0], len).run().remaining)"
     )
     step = job.start([sys.executable, "-Bc", code], {"PYTHONPATH": ROOT / "src"}).finish().ok()
     assert (step.stdout, listing(scratch / "data")) == ("0\n", ["precious"])

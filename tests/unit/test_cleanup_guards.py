@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from accel_actions.errors import BadInput, Failure
-from accel_actions.workspace import elevation, guards, targets
-from accel_actions.workspace.standalone.processes import Claim
-from accel_actions.workspace.standalone.walk import DryWalk
+from accel_actions.workspace import elevation, guards, selection
+from accel_actions.workspace.elevatable.processes import Ownership
+from accel_actions.workspace.elevatable.walk import DryWalk
 from tests.support.cleanup import make_files
 
 
@@ -136,12 +136,12 @@ def test_a_job_with_no_workspace_is_refused(workspace, monkeypatch, value):
 )
 def test_a_path_must_name_a_folder(workspace, paths):
     with pytest.raises(BadInput):
-        targets.choose_folders(paths, guards.find_workspace())
+        selection.choose_folders(paths, guards.find_workspace())
 
 
 def would_go(paths, keep):
     workspace, listed = guards.find_workspace(), []
-    for target in targets.make_targets(targets.choose_folders(paths, workspace), keep, workspace):
+    for target in selection.make_targets(selection.choose_folders(paths, workspace), keep, workspace):
         DryWalk(target, listed.append).run()
     return sorted(os.path.relpath(path, workspace.path) for path in listed)
 
@@ -228,9 +228,9 @@ def test_a_keep_that_could_only_lose_files_is_bad_input(workspace, keep):
 def test_which_processes_are_ours(ours, theirs, in_container, during_the_job, after_it):
     variables = {} if theirs is None else {"RUNNER_TRACKING_ID": theirs}
     for job_is_over, expected in ((False, during_the_job), (True, after_it)):
-        claim = Claim("/r1/w", ours, in_container, job_is_over)
-        assert claim.covers({**variables, "GITHUB_WORKSPACE": "/r1/w"}) == expected
-        assert not claim.covers({**variables, "GITHUB_WORKSPACE": "/r1/w2"})
+        ownership = Ownership("/r1/w", ours, in_container, job_is_over)
+        assert ownership.covers({**variables, "GITHUB_WORKSPACE": "/r1/w"}) == expected
+        assert not ownership.covers({**variables, "GITHUB_WORKSPACE": "/r1/w2"})
 
 
 def test_root_never_runs_a_python_from_the_cache_or_the_work_folder(workspace, monkeypatch):

@@ -15,17 +15,17 @@ from accel_actions.commands import cleanup_workspace
 from accel_actions.errors import Failure
 from accel_actions.options import parse_options
 from accel_actions.reporting import Reporter
-from accel_actions.workspace import elevation, leftovers, targets
-from accel_actions.workspace.standalone import as_root, folders, removal, walk, workers
+from accel_actions.workspace import elevation, leftovers, selection
+from accel_actions.workspace.elevatable import as_root, folders, removal, threads, walk
 from tests.support.cleanup import listing, make_files, snapshot
 from tests.support.machine import write
 
 
 @pytest.fixture(params=["inline", "threads"], autouse=True)
 def _both_ways_of_working(request, monkeypatch):
-    monkeypatch.setattr(workers, "_ENTRIES_PER_WAIT", 10**9 if request.param == "threads" else 0)
-    monkeypatch.setattr(workers, "_waits_so_far", iter(range(10**9)).__next__)
-    monkeypatch.setattr(workers, "_FIRST_LEASE", 8)
+    monkeypatch.setattr(threads, "_ENTRIES_PER_WAIT", 10**9 if request.param == "threads" else 0)
+    monkeypatch.setattr(threads, "_waits_so_far", iter(range(10**9)).__next__)
+    monkeypatch.setattr(threads, "_FIRST_LEASE", 8)
     monkeypatch.setattr(walk, "_ENTRIES_BETWEEN_CHECKS", 1)
     monkeypatch.setattr(removal, "_PAUSES", (0,) * len(removal._PAUSES))
 
@@ -40,7 +40,7 @@ def folder(scratch):
 
 
 def target_of(folder, keep=()):
-    return targets.make_targets([folder], keep, None)[0]
+    return selection.make_targets([folder], keep, None)[0]
 
 
 def empty(folder, keep=()):
@@ -206,7 +206,7 @@ def test_it_finishes_when_no_thread_can_be_started(folder, monkeypatch):
     def refuse(_thread):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(workers.Thread, "start", refuse)
+    monkeypatch.setattr(threads.Thread, "start", refuse)
     make_files(folder, "a/b/c", "d/e")
     assert (empty(folder).removed, listing(folder)) == (5, [])
 

@@ -11,9 +11,9 @@ from accel_actions.errors import BadInput, Failure
 from accel_actions.options import BOOLEAN, LINES, choice, option
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result
-from accel_actions.workspace.cleanup import PHASES, Cleanup, Plan
+from accel_actions.workspace.cleanup import PHASES, Cleanup, CleanupPlan
 from accel_actions.workspace.guards import find_workspace, is_developers_checkout
-from accel_actions.workspace.targets import choose_folders, make_targets
+from accel_actions.workspace.selection import choose_folders, make_targets
 
 
 @dataclass(frozen=True)
@@ -64,20 +64,20 @@ def run(options: Options, reporter: Reporter) -> Result:
         return Result({**failure.result.outputs, "cause": failure.cause})
 
 
-def _plan(options: Options, reporter: Reporter) -> Plan:
+def _plan(options: Options, reporter: Reporter) -> CleanupPlan:
     workspace = find_workspace()
     folders = choose_folders(options.path, workspace)
     targets = make_targets(folders, options.keep, workspace)
     phase = PHASES[options.phase]
     if workspace and is_developers_checkout(workspace):
         reporter.warning("Nothing is removed or stopped: under `act --bind` the workspace is your own checkout.")
-        return Plan(None, [], phase, options.dry_run, elevate=False, stop_leftovers=False)
+        return CleanupPlan(None, [], phase, options.dry_run, elevate=False, stop_leftovers=False)
     for folder in folders:
         if str(folder) not in (target.path for target in targets):
             reporter.info(f"There is no folder {folder} to empty.")
     if not (workspace or options.yes or options.dry_run):
         _confirm(folders, reporter)
-    return Plan(workspace, targets, phase, options.dry_run, options.elevate == "auto", options.stop_leftovers)
+    return CleanupPlan(workspace, targets, phase, options.dry_run, options.elevate == "auto", options.stop_leftovers)
 
 
 def _confirm(folders: Sequence[Path], reporter: Reporter) -> None:

@@ -14,12 +14,12 @@ from accel_actions.reporting import Reporter
 from accel_actions.results import Result
 from accel_actions.system import host
 from accel_actions.workspace import leftovers
+from accel_actions.workspace.elevatable import removal
+from accel_actions.workspace.elevatable.tally import FolderToEmpty, Remnant, Tally
+from accel_actions.workspace.elevatable.walk import DryWalk
 from accel_actions.workspace.elevation import NotElevated, Root
 from accel_actions.workspace.guards import Workspace
-from accel_actions.workspace.standalone import removal
-from accel_actions.workspace.standalone.tally import Remnant, Tally, Target
-from accel_actions.workspace.standalone.walk import DryWalk
-from accel_actions.workspace.targets import CONTAINER_HOME, temporary_targets
+from accel_actions.workspace.selection import CONTAINER_HOME, temporary_targets
 
 _MOST_HOLDERS_NAMED = 10
 
@@ -39,9 +39,9 @@ PHASES = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class CleanupPlan:
     workspace: Workspace | None
-    targets: Sequence[Target]
+    targets: Sequence[FolderToEmpty]
     phase: Phase
     dry_run: bool
     elevate: bool
@@ -49,13 +49,13 @@ class Plan:
 
 
 class Cleanup:
-    def __init__(self, plan: Plan, reporter: Reporter) -> None:
+    def __init__(self, plan: CleanupPlan, reporter: Reporter) -> None:
         self._plan = plan
         self._reporter = reporter
         self._root = Root(reporter) if plan.elevate and os.geteuid() else None
-        self._claim = None
+        self._ownership = None
         if plan.workspace and plan.stop_leftovers:
-            self._claim = leftovers.claim_on(plan.workspace, job_is_over=plan.phase.job_is_over)
+            self._ownership = leftovers.ownership_of(plan.workspace, job_is_over=plan.phase.job_is_over)
         self._elevation_notes: list[str] = []
 
     def run(self) -> Result:
@@ -80,15 +80,15 @@ class Cleanup:
 
     def _stop_leftovers(self) -> list[str]:
         plan, reporter = self._plan, self._reporter
-        if not (plan.workspace and self._claim):
+        if not (plan.workspace and self._ownership):
             return []
         # Processes go first, since one of them may be starting containers.
-        survivors = leftovers.stop_processes(self._claim, self._root, reporter, dry_run=plan.dry_run)
+        survivors = leftovers.stop_processes(self._ownership, self._root, reporter, dry_run=plan.dry_run)
         return survivors + leftovers.stop_any_containers(
             plan.workspace, reporter, between_jobs=plan.phase.between_jobs, dry_run=plan.dry_run
         )
 
-    def _empty(self, target: Target) -> Tally:
+    def _empty(self, target: FolderToEmpty) -> Tally:
         reporter = self._reporter
         for point in removal.mounts_in(target):
             reporter.info(f"Keeping {_one_line(f'{target.path}/{point}')}: it is a mount.")
@@ -101,7 +101,7 @@ class Cleanup:
         hand_back = workspace is not None and target.path == str(workspace.path) and not os.access(target.path, os.W_OK)
         if self._root and (tally.denied or hand_back):
             try:
-                as_root = self._root.empty(target, self._claim, hand_back=hand_back)
+                as_root = self._root.empty(target, self._ownership, hand_back=hand_back)
                 as_root.removed += tally.removed
                 tally = as_root
             except NotElevated as reasons:
@@ -111,7 +111,7 @@ class Cleanup:
     def _list(self, path: str) -> None:
         self._reporter.info(f"Would remove {_one_line(path)}")
 
-    def _remove_temporary(self, target: Target) -> Tally:
+    def _remove_temporary(self, target: FolderToEmpty) -> Tally:
         tally = self._empty(target)
         if not self._plan.dry_run and os.path.basename(target.path) != CONTAINER_HOME:
             with suppress(OSError):  # what is still in it has been counted

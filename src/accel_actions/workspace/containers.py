@@ -9,10 +9,10 @@ from pathlib import PurePath
 from typing import Any, Callable, Dict
 
 from accel_actions.reporting import Reporter
+from accel_actions.workspace.elevatable.mounts import is_within
+from accel_actions.workspace.elevatable.processes import GRACE_SECONDS
 from accel_actions.workspace.engine import Engine
 from accel_actions.workspace.guards import Workspace
-from accel_actions.workspace.standalone.mounts import is_within
-from accel_actions.workspace.standalone.processes import GRACE_SECONDS
 
 Container = Dict[str, Any]
 _ROUNDS = 3

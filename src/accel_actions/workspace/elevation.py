@@ -14,13 +14,13 @@ from typing import Any
 from accel_actions.reporting import Reporter
 from accel_actions.system import process
 from accel_actions.workspace import engine
+from accel_actions.workspace.elevatable.processes import Ownership
+from accel_actions.workspace.elevatable.removal import keeping_mounts
+from accel_actions.workspace.elevatable.tally import FolderToEmpty, Tally
 from accel_actions.workspace.marker import Marker, marker_for
-from accel_actions.workspace.standalone.processes import Claim
-from accel_actions.workspace.standalone.removal import keeping_mounts
-from accel_actions.workspace.standalone.tally import Tally, Target
 
 # Each comes after those that it imports.
-MODULES = ("globs", "mounts", "workers", "folders", "tally", "walk", "removal", "processes", "as_root")
+MODULES = ("globs", "mounts", "threads", "folders", "tally", "walk", "removal", "processes", "as_root")
 # Root gets its program as text, so it reads no file of ours: nothing from the cache, no bytecode and no library.
 _BOOTSTRAP = """\
 import json, sys, types
@@ -43,18 +43,18 @@ class Root:
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        folder = Path(__file__).with_name("standalone")
-        sources = [(f"{__package__}.standalone.{name}", (folder / f"{name}.py").read_text("utf-8")) for name in MODULES]
+        folder = Path(__file__).with_name("elevatable")
+        sources = [(f"{__package__}.elevatable.{name}", (folder / f"{name}.py").read_text("utf-8")) for name in MODULES]
         self._program = json.dumps(sources)
         self._python = _trusted_python()
 
-    def stop_leftovers(self, claim: Claim) -> list[int]:
+    def stop_leftovers(self, ownership: Ownership) -> list[int]:
         """For processes started with `sudo -E`, which we can neither examine nor signal. Returns the survivors."""
         with suppress(NotElevated, OSError):
-            return list(self._sudo({"claim": claim}, seconds=60).value("survivors"))
+            return list(self._sudo({"ownership": ownership}, seconds=60).value("survivors"))
         return []
 
-    def empty(self, target: Target, claim: Claim | None, *, hand_back: bool) -> Tally:
+    def empty(self, target: FolderToEmpty, ownership: Ownership | None, *, hand_back: bool) -> Tally:
         """`hand_back` makes the folder itself ours again."""
         request: dict[str, Any] = {"target": keeping_mounts(target), "hand_back": hand_back}
         reasons = []
@@ -63,7 +63,9 @@ class Root:
                 with marker_for(Path(target.path)) as marker:
                     request["marker"] = (str(marker.path), marker.modified)
                     answer = (
-                        self._sudo({**request, "claim": claim}) if name == "sudo" else self._docker(request, marker)
+                        self._sudo({**request, "ownership": ownership})
+                        if name == "sudo"
+                        else self._docker(request, marker)
                     )
                     removed, remaining, denied = answer.value("counts")
             except (NotElevated, engine.EngineError, OSError) as error:

@@ -12,8 +12,8 @@ from typing import Any, Iterator, Sequence
 
 from accel_actions.system import host
 from accel_actions.system.cache import digest
+from accel_actions.workspace.elevatable.mounts import is_within, mount_table
 from accel_actions.workspace.marker import Marker, marker_for
-from accel_actions.workspace.standalone.mounts import is_within, mount_table
 
 _SOCKET = "/var/run/docker.sock"
 _CONTAINER_FILES = ("/etc/hostname", "/etc/hosts", "/etc/resolv.conf")  # mounted from a folder named by the id
@@ -130,7 +130,7 @@ def _seconds(timestamp: str) -> float:
 
 def _bind(source: PurePath, target: PurePath, *, read_only: bool) -> dict[str, object]:
     """Unlike `-v`, this form never makes a missing source."""
-    return {"Type": "bind", "Source": str(source), "Target": str(target), "ReadOnly": read_only}
+    return {"Type": "bind", "Source": str(source), "FolderToEmpty": str(target), "ReadOnly": read_only}
 
 
 def _own_id_hints() -> list[str]:

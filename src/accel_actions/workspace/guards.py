@@ -13,8 +13,8 @@ from typing import Iterator
 
 from accel_actions.errors import BadInput, Failure
 from accel_actions.system import runner
-from accel_actions.workspace.standalone.folders import identity_of
-from accel_actions.workspace.standalone.mounts import is_within, mount_table
+from accel_actions.workspace.elevatable.folders import identity_of
+from accel_actions.workspace.elevatable.mounts import is_within, mount_table
 
 _SYSTEM_TREES = "/bin /boot /dev /etc /lib /lib32 /lib64 /nix /proc /run /sbin /snap /sys /usr /var /System /Library"
 _SYSTEM_FOLDERS = "/ /home /media /mnt /opt /root /srv /tmp /Users /Volumes /dev/shm /var/tmp /var/folders"

@@ -8,17 +8,17 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Callable
 
-from accel_actions.workspace.standalone.folders import pin
-from accel_actions.workspace.standalone.globs import exactly
-from accel_actions.workspace.standalone.mounts import mount_points_below
-from accel_actions.workspace.standalone.tally import Remnant, Tally, Target
-from accel_actions.workspace.standalone.walk import Walk
+from accel_actions.workspace.elevatable.folders import pin
+from accel_actions.workspace.elevatable.globs import exactly
+from accel_actions.workspace.elevatable.mounts import mount_points_below
+from accel_actions.workspace.elevatable.tally import FolderToEmpty, Remnant, Tally
+from accel_actions.workspace.elevatable.walk import Walk
 
 # Before each pass. The later ones give NFS time to drop the files that a stopped process held open.
 _PAUSES = (0, 0, 0.1, 0.3, 0.6, 1)
 
 
-def mounts_in(target: Target) -> list[PurePath]:
+def mounts_in(target: FolderToEmpty) -> list[PurePath]:
     with suppress(OSError):  # the walk reports it
         pinned = pin(target.path)
         try:
@@ -28,7 +28,7 @@ def mounts_in(target: Target) -> list[PurePath]:
     return []
 
 
-def empty(target: Target, on_progress: Callable[[int], None]) -> Tally:
+def empty(target: FolderToEmpty, on_progress: Callable[[int], None]) -> Tally:
     """`removed` counts all passes, and the rest describes the last one."""
     target = keeping_mounts(target)
     removed = 0
@@ -46,6 +46,6 @@ def empty(target: Target, on_progress: Callable[[int], None]) -> Tally:
     return tally
 
 
-def keeping_mounts(target: Target) -> Target:
+def keeping_mounts(target: FolderToEmpty) -> FolderToEmpty:
     """The walk sees for itself where a directory is a mount here; this adds files, and mounts on other views."""
     return target._replace(keep=[*target.keep, *(exactly(point.parts) for point in mounts_in(target))])

@@ -9,11 +9,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Callable
 
-from accel_actions.workspace.standalone.folders import Folder, identity_of, pin
-from accel_actions.workspace.standalone.globs import WHOLE, Glob, below
-from accel_actions.workspace.standalone.mounts import mount_id
-from accel_actions.workspace.standalone.tally import MOST_LISTED, Remnant, Tally, Target
-from accel_actions.workspace.standalone.workers import BACKLOG, Workers
+from accel_actions.workspace.elevatable.folders import Folder, identity_of, pin
+from accel_actions.workspace.elevatable.globs import WHOLE, Glob, below
+from accel_actions.workspace.elevatable.mounts import mount_id
+from accel_actions.workspace.elevatable.tally import MOST_LISTED, FolderToEmpty, Remnant, Tally
+from accel_actions.workspace.elevatable.threads import BACKLOG, RemovalThreads
 
 _BATCH = 64
 _ENTRIES_BETWEEN_CHECKS = 256
@@ -22,11 +22,11 @@ _ENTRIES_BETWEEN_CHECKS = 256
 class Walk:
     removes = True
 
-    def __init__(self, target: Target, on_progress: Callable[[int], None]) -> None:
+    def __init__(self, target: FolderToEmpty, on_progress: Callable[[int], None]) -> None:
         self.tally = Tally()
         self._target = target
         self._on_progress = on_progress
-        self._workers = Workers()
+        self._threads = RemovalThreads()
         self._lock = threading.Lock()
         self._mount = ""
         self._unchecked = 0
@@ -34,11 +34,11 @@ class Walk:
     def run(self) -> Tally:
         folder = None
         try:
-            with self._workers:
+            with self._threads:
                 folder = self._open_target()
                 while folder:
                     folder = self._next_child(folder) or self._leave(folder)
-                self._workers.drain()
+                self._threads.drain()
         except OSError as error:
             self._record(None, None, self._target.path, error)
         finally:
@@ -94,7 +94,7 @@ class Walk:
         if parent:
             parent.resume(folder)
             if folder.locked_mode is not None:
-                self._workers.drain()
+                self._threads.drain()
                 if folder.stays:
                     os.fchmod(folder.fd, folder.locked_mode)
             self._start(parent, partial(self._finish, parent, folder), 1, after=folder)
@@ -107,12 +107,12 @@ class Walk:
             self._start(folder, partial(self._remove, folder, names, os.unlink), len(names))
 
     def _start(self, folder: Folder, work: Callable[[int], None], entries: int, after: Folder | None = None) -> None:
-        folder.tasks += self._workers.run(work, folder.fd, after.tasks if after else ())
+        folder.tasks += self._threads.run(work, folder.fd, after.tasks if after else ())
         del folder.tasks[:-BACKLOG]  # older ones have finished
         self._unchecked += entries
         if self._unchecked >= _ENTRIES_BETWEEN_CHECKS:
             if self.removes:
-                self._workers.adapt(self._unchecked)
+                self._threads.adapt(self._unchecked)
             self._unchecked = 0
             self._on_progress(self.tally.removed)
 
@@ -163,7 +163,7 @@ class DryWalk(Walk):
 
     removes = False
 
-    def __init__(self, target: Target, on_path: Callable[[str], None]) -> None:
+    def __init__(self, target: FolderToEmpty, on_path: Callable[[str], None]) -> None:
         super().__init__(target, lambda _removed: None)
         self._on_path = on_path
 

@@ -13,7 +13,7 @@ GRACE_SECONDS = 3
 _KILL_SECONDS = 10  # a process gives back its device memory as it dies, which can be slow
 
 
-class Claim(NamedTuple):
+class Ownership(NamedTuple):
     """What a process must match to be ours."""
 
     workspace: str
@@ -76,25 +76,25 @@ def neighbours() -> list[Process]:
     return [process for process in others() if link(process.pid, "ns/mnt") == namespace]
 
 
-def leftovers(claim: Claim) -> list[Process]:
+def leftovers(ownership: Ownership) -> list[Process]:
     first = read(1, "environ")  # under `docker run --init`, a container's main process has a copy
     found = []
     for process in neighbours():
         if not process.name.startswith("Runner."):
             text = read(process.pid, "environ")
-            if text != first and claim.covers(dict(entry.partition("=")[::2] for entry in text.split("\0"))):
+            if text != first and ownership.covers(dict(entry.partition("=")[::2] for entry in text.split("\0"))):
                 found.append(process)
     return found
 
 
-def stop_leftovers(claim: Claim, announce: Callable[[int], None]) -> list[int]:
+def stop_leftovers(ownership: Ownership, announce: Callable[[int], None]) -> list[int]:
     """TERM, then KILL, looking again for what they start meanwhile. Returns the pids that outlived both."""
     known: dict[int, Process] = {}
     started = time.monotonic()
     while True:
         # A dying process loses its environment before it closes its devices, so the known ones are watched by pid.
         known = {pid: process for pid, process in known.items() if _still_lives(process)}
-        new = [process for process in leftovers(claim) if process.pid not in known]
+        new = [process for process in leftovers(ownership) if process.pid not in known]
         known.update((process.pid, process) for process in new)
         waited = time.monotonic() - started
         if not known or waited > GRACE_SECONDS + _KILL_SECONDS:

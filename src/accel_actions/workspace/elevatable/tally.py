@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from accel_actions.workspace.standalone.globs import Glob
+from accel_actions.workspace.elevatable.globs import Glob
 
 MOST_LISTED = 100
 
 
-class Target(NamedTuple):
+class FolderToEmpty(NamedTuple):
     path: str  # absolute, with no link in it
     device: int
     inode: int

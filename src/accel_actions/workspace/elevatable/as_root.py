@@ -7,23 +7,23 @@ import os
 import time
 from typing import Any
 
-from accel_actions.workspace.standalone.folders import identity_of, pin
-from accel_actions.workspace.standalone.processes import Claim, stop_leftovers
-from accel_actions.workspace.standalone.removal import empty
-from accel_actions.workspace.standalone.tally import Target
+from accel_actions.workspace.elevatable.folders import identity_of, pin
+from accel_actions.workspace.elevatable.processes import Ownership, stop_leftovers
+from accel_actions.workspace.elevatable.removal import empty
+from accel_actions.workspace.elevatable.tally import FolderToEmpty
 
 
 def main(request: dict[str, Any]) -> None:
-    if request.get("claim"):
-        _say(survivors=stop_leftovers(Claim(*request["claim"]), lambda pid: _say(stopping=pid)))
+    if request.get("ownership"):
+        _say(survivors=stop_leftovers(Ownership(*request["ownership"]), lambda pid: _say(stopping=pid)))
     if request.get("target"):
         try:
-            _empty(Target(*request["target"]), request["marker"], request["hand_back"])
+            _empty(FolderToEmpty(*request["target"]), request["marker"], request["hand_back"])
         except OSError as error:
             raise SystemExit(f"it does not see the same folder: {error}") from None
 
 
-def _empty(target: Target, marking: tuple[str, int], hand_back: bool) -> None:
+def _empty(target: FolderToEmpty, marking: tuple[str, int], hand_back: bool) -> None:
     marker, modified = marking
     owner = os.lstat(marker)  # our caller, as this user namespace numbers it
     if owner.st_mtime != modified:

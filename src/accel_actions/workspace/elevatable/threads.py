@@ -28,7 +28,7 @@ class _Task(NamedTuple):
     done: Future[None]
 
 
-class Workers:
+class RemovalThreads:
     """Unlike ThreadPoolExecutor, it carries on with however many threads a limit on processes allows."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class Workers:
         self._lease = 0
         self._next_lease = _FIRST_LEASE
 
-    def __enter__(self) -> Workers:
+    def __enter__(self) -> RemovalThreads:
         return self
 
     def __exit__(self, *_error: object) -> None:

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Generator
 
-from accel_actions.workspace.standalone.globs import Glob
+from accel_actions.workspace.elevatable.globs import Glob
 
 _READ = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # Opens a directory whatever its mode, and wakes no automounter.

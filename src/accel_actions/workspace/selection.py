@@ -10,11 +10,11 @@ from typing import Iterator, Sequence
 from accel_actions.errors import BadInput
 from accel_actions.system import runner
 from accel_actions.workspace import guards
+from accel_actions.workspace.elevatable.globs import WHOLE, Glob, below, exactly
+from accel_actions.workspace.elevatable.mounts import is_within, mount_table
+from accel_actions.workspace.elevatable.tally import FolderToEmpty
+from accel_actions.workspace.elevatable.walk import DryWalk
 from accel_actions.workspace.guards import Workspace
-from accel_actions.workspace.standalone.globs import WHOLE, Glob, below, exactly
-from accel_actions.workspace.standalone.mounts import is_within, mount_table
-from accel_actions.workspace.standalone.tally import Target
-from accel_actions.workspace.standalone.walk import DryWalk
 
 CONTAINER_HOME = "_github_home"
 # Each of these would match nothing, and so lose the very files that it was meant to keep.
@@ -54,7 +54,7 @@ def _looks_mistyped(line: str, workspace: Workspace | None) -> bool:
     return is_list or bool(re.search(r"[*?,$'\"]|^~|^-\s", line))
 
 
-def make_targets(folders: Sequence[Path], keep: Sequence[str], workspace: Workspace | None) -> list[Target]:
+def make_targets(folders: Sequence[Path], keep: Sequence[str], workspace: Workspace | None) -> list[FolderToEmpty]:
     """Skips folders that do not exist. One that is inside another stays, to be emptied in its own turn."""
     globs: dict[Path, set[Glob]] = {folder: set() for folder in folders}
     for text in _keep_texts(keep):
@@ -72,7 +72,7 @@ def make_targets(folders: Sequence[Path], keep: Sequence[str], workspace: Worksp
     return [_target(folder, sorted(globs[folder])) for folder in existing]
 
 
-def temporary_targets() -> list[Target]:
+def temporary_targets() -> list[FolderToEmpty]:
     """Our own folders under RUNNER_TEMP, whoever made them, and the home that the runner gives to containers."""
     own = runner.temporary_folder()
     if not own or not own.is_absolute() or not own.parent.is_dir():
@@ -88,9 +88,9 @@ def temporary_targets() -> list[Target]:
     ]
 
 
-def _target(folder: Path, keep: list[Glob]) -> Target:
+def _target(folder: Path, keep: list[Glob]) -> FolderToEmpty:
     status = folder.lstat()
-    return Target(str(folder), status.st_dev, status.st_ino, keep)
+    return FolderToEmpty(str(folder), status.st_dev, status.st_ino, keep)
 
 
 def _keep_texts(lines: Sequence[str]) -> Iterator[str]:
