@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Generator
 
-from accel_actions.workspace.elevatable.globs import Glob
+from accel_actions.workspace.elevatable.globs import WHOLE, Glob
 
 _READ = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # Opens a directory whatever its mode, and wakes no automounter.
@@ -30,12 +30,15 @@ def identity_of(status: os.stat_result) -> tuple[int, int]:
 
 
 class Folder:
-    def __init__(self, name: str, parent: Folder | None, keep: set[Glob], pinned: int, *, unlock: bool) -> None:
+    def __init__(
+        self, name: str, parent: Folder | None, keep: set[Glob], drop: set[Glob], pinned: int, *, unlock: bool
+    ) -> None:
         self.name = name
         self.parent = parent
         self.keep = keep
+        self.drop = drop
         self.depth: int = parent.depth + 1 if parent else 0
-        self.stays = False  # something in it is kept, or could not be removed
+        self.stays = WHOLE in keep  # or something in it is kept, or could not be removed
         self.files: list[str] = []
         self.tasks: list[Future[None]] = []
         status = os.fstat(pinned)

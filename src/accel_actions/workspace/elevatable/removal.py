@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import PurePath
 from typing import Callable
 
 from accel_actions.workspace.elevatable.folders import pin
 from accel_actions.workspace.elevatable.globs import exactly
 from accel_actions.workspace.elevatable.mounts import mount_points_below
+from accel_actions.workspace.elevatable.repositories import kept_repositories
 from accel_actions.workspace.elevatable.tally import FolderToEmpty, Remnant, Tally
-from accel_actions.workspace.elevatable.walk import Walk
+from accel_actions.workspace.elevatable.walk import DryWalk, Walk
 
 # Before each pass. The later ones give NFS time to drop the files that a stopped process held open.
 _PAUSES = (0, 0, 0.1, 0.3, 0.6, 1)
@@ -29,6 +31,26 @@ def mounts_in(target: FolderToEmpty) -> list[PurePath]:
 
 
 def empty(target: FolderToEmpty, on_progress: Callable[[int], None]) -> Tally:
+    tally = _walk_until_empty(target, on_progress)
+    for repository in kept_repositories(target):
+        tally.add(_walk_until_empty(repository.folder, on_progress))
+        tally.add(repository.rewrite())
+        with suppress(OSError):  # past an empty .git, git would find the repository above
+            os.rmdir(repository.folder.path)
+    return tally
+
+
+def rehearse(target: FolderToEmpty, say: Callable[[str, str], None]) -> Tally:
+    """Says what `empty` would do, as a verb and a path."""
+    tally = DryWalk(keeping_mounts(target), partial(say, "remove")).run()
+    for repository in kept_repositories(target):
+        tally.add(DryWalk(keeping_mounts(repository.folder), partial(say, "remove")).run())
+        for place in repository.rewrites:
+            say("reset", os.path.join(repository.folder.path, *place))
+    return tally
+
+
+def _walk_until_empty(target: FolderToEmpty, on_progress: Callable[[int], None]) -> Tally:
     """`removed` counts all passes, and the rest describes the last one."""
     target = keeping_mounts(target)
     removed = 0

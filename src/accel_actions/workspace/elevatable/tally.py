@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Sequence
 
 from accel_actions.workspace.elevatable.globs import Glob
 
@@ -14,6 +14,8 @@ class FolderToEmpty(NamedTuple):
     device: int
     inode: int
     keep: list[Glob]
+    drop: Sequence[Glob] = ()  # what goes even where it is kept
+    resets_repositories: bool = False  # each kept `.git` loses what a job added to it
 
 
 class Remnant(NamedTuple):
@@ -28,3 +30,9 @@ class Tally:
         self.remaining = remaining
         self.denied = denied  # those of the remaining that root could remove
         self.remnants = [Remnant(*remnant) for remnant in remnants]  # the first few
+
+    def add(self, other: Tally) -> None:
+        self.removed += other.removed
+        self.remaining += other.remaining
+        self.denied += other.denied
+        self.remnants = [*self.remnants, *other.remnants][:MOST_LISTED]

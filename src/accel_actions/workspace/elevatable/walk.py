@@ -54,32 +54,37 @@ class Walk:
             if identity_of(os.fstat(pinned)) != (target.device, target.inode):
                 raise OSError(errno.ESTALE, "It is no longer the folder that was checked")
             self._mount = mount_id(pinned)
-            return Folder(target.path, None, set(map(tuple, target.keep)), pinned, unlock=self.removes)
+            keep, drop = set(map(tuple, target.keep)), set(map(tuple, target.drop))
+            return Folder(target.path, None, keep, drop, pinned, unlock=self.removes)
         finally:
             os.close(pinned)
 
     def _next_child(self, folder: Folder) -> Folder | None:
         """Removes the folder's files until it meets a directory to go into."""
         keep: set[Glob] = set()
+        drop: set[Glob] = set()
         for name, is_folder in folder.entries:
-            if folder.keep and WHOLE in (keep := below(folder.keep, name)):
+            if folder.keep:
+                drop = below(folder.drop, name)
+                keep = set() if WHOLE in drop else below(folder.keep, name)
+            if WHOLE in keep and not (drop and is_folder):
                 folder.stays = True
             elif not is_folder:
                 folder.files.append(name)
                 if len(folder.files) >= _BATCH:
                     self._flush(folder)
-            elif child := self._enter(folder, name, keep):
+            elif child := self._enter(folder, name, keep, drop):
                 folder.suspend()
                 return child
         self._flush(folder)
         return None
 
-    def _enter(self, parent: Folder, name: str, keep: set[Glob]) -> Folder | None:
+    def _enter(self, parent: Folder, name: str, keep: set[Glob], drop: set[Glob]) -> Folder | None:
         try:
             pinned = pin(name, parent.fd)
             try:
                 if mount_id(pinned) == self._mount:
-                    return Folder(name, parent, keep, pinned, unlock=self.removes)
+                    return Folder(name, parent, keep, drop, pinned, unlock=self.removes)
             finally:
                 os.close(pinned)
             parent.stays = True
