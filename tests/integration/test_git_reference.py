@@ -1,0 +1,76 @@
+import pytest
+
+from tests.support.cleanup import as_ordinary_user, snapshot
+from tests.support.git import bytes_fetched, checkout, commit, git, mirror_all, project
+from tests.support.runner import workflow_commands
+
+ACTION = "git-reference"
+
+
+@pytest.fixture
+def top(scratch):
+    return project(scratch / "served")
+
+
+@pytest.fixture
+def mirrors(top, scratch):
+    return mirror_all(top.parent, scratch / "the mirrors/org")
+
+
+def borrowing(job, top, path, depth=1):
+    """Checks out, and returns the notices."""
+    step = job.uses(ACTION, {"path": path}).ok()
+    assert "error" not in checkout(job, top, {"GIT_TEMPLATE_DIR": step.outputs["template"]}, depth).ok().log
+    assert (job.workspace / "third/middle/leaf/name").read_text() == "leaf"
+    assert (job.workspace / ".git/hooks").is_dir() and not step.exported
+    return [text for kind, text in workflow_commands(step.log) if kind == "notice"]
+
+
+@pytest.mark.parametrize("depth", [0, 1])
+def test_a_checkout_fetches_only_what_the_mirrors_lack(job, top, mirrors, depth):
+    commit(top, {"name": "newer"})
+    before = snapshot(mirrors)
+    assert borrowing(job, top, f"\ufeff# all of them\r\n{mirrors.parent}/  # here\r\n", depth) == []
+    assert (bytes_fetched(job) < 3000, (job.workspace / "name").read_text()) == (True, "newer")
+    assert snapshot(mirrors) == before
+
+
+def test_a_clone_serves_with_its_submodules(job, top, scratch):
+    git(scratch, "clone", "-q", "--recurse-submodules", f"file://{top}", "clone")
+    assert borrowing(job, top, scratch / "clone") == []
+    assert bytes_fetched(job) < 3000
+
+
+def test_another_users_mirror_serves(job, mirrors):
+    as_ordinary_user(job)
+    assert f"borrow from {mirrors}/leaf.git, " in job.uses(ACTION, {"path": mirrors}).ok().log
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "rm -rf leaf.git",
+        "rm leaf.git/HEAD",
+        "rm leaf.git/objects/pack/*.pack",
+        "truncate -s 50000 leaf.git/objects/pack/*.pack",
+        "dd if=/dev/zero of=$(echo leaf.git/objects/pack/*.pack) bs=1 seek=50000 count=9 conv=notrunc",
+        "echo /gone > leaf.git/objects/info/alternates",
+        "rm -rf leaf.git; git clone --bare --depth 1 file://$SERVED/leaf leaf.git",
+        "rm -rf leaf.git; git clone --bare --filter blob:none -u 'git -c uploadpack.allowFilter upload-pack' "
+        "file://$SERVED/leaf leaf.git",
+    ],
+)
+def test_a_missing_or_broken_mirror_means_an_ordinary_checkout_and_a_notice(job, top, mirrors, damage):
+    job.run(f"cd '{mirrors}'; chmod -R u+w .; {damage}", {"SERVED": top.parent}).ok()
+    (notice,) = borrowing(job, top, "\n".join(f"{mirrors}/{name}.git" for name in ("top", "middle", "leaf")))
+    assert "leaf.git" in notice
+    assert 100_000 < bytes_fetched(job) < 150_000
+
+
+def test_no_path_means_an_ordinary_checkout(job, top):
+    assert borrowing(job, top, "") == []
+    assert job.uses(ACTION, env={"GIT_TEMPLATE_DIR": "/theirs"}).outputs["template"] == "/theirs"
+
+
+def test_a_mirror_in_the_workspace_is_not_used(job, top):
+    assert len(borrowing(job, top, mirror_all(top.parent, job.workspace / "mirrors"))) == 3
