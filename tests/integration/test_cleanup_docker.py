@@ -11,6 +11,7 @@ from tests.support.act import container_options, debian_image, run_act
 from tests.support.cleanup import (
     AUTO,
     Leftovers,
+    allow_sudo,
     as_ordinary_user,
     container_runs,
     docker,
@@ -22,7 +23,7 @@ from tests.support.cleanup import (
     snapshot,
 )
 from tests.support.machine import write
-from tests.support.parts import need_docker
+from tests.support.parts import need_docker, program
 from tests.support.processes import wait_until
 from tests.support.runner import NOBODY
 
@@ -54,7 +55,7 @@ def test_an_ordinary_user_cleans_up_after_a_root_container_and_the_neighbours_li
     deaf = start("-v", f"{job.workspace}/sub:/w", command="sleep 300")
     spared = [
         start("-v", f"{neighbour.workspace}:/w", "-v", f"{job.workspace}0:/x", command=WRITER),
-        start("-v", f"{job.work}:/__w"),
+        start("-v", f"{job.work}:/above"),
         start("-v", f"{job.workspace}:/w", "--label", "0a1b2c"),
     ]
     wait_until((job.workspace / "out/log").exists)
@@ -103,6 +104,56 @@ def test_a_container_that_starts_while_another_stops_is_stopped_too(job, start):
     (job.workspace / "go").touch()
     running.finish().ok()
     assert not container_runs(late)
+
+
+def test_this_jobs_own_containers_live_until_the_post_pass(job, new_job, start):
+    earlier = start("-v", f"{job.workspace}:/w")
+    job.uses(AUTO, {"dry-run": "true"}).ok()
+    own, neighbours = (start("-v", f"{runner.workspace}:/w") for runner in (job, new_job("r10")))
+    job.uses(AUTO).ok()
+    assert [container_runs(name) for name in (earlier, own, neighbours)] == [False, True, True]
+    job.post_steps()
+    assert [container_runs(name) for name in (own, neighbours)] == [False, True]
+
+
+def test_the_hooks_stop_a_crashed_jobs_container_and_services(job, new_job, start):
+    def job_containers(runner):
+        label = f"--label={os.urandom(3).hex()}"
+        return [start("-v", f"{runner.work}:/__w", label), start(label)]
+
+    ours, neighbours = job_containers(job), job_containers(new_job("r10"))
+    job.uses(ACTION).ok()
+    assert all(map(container_runs, ours))
+    job.start(["sh", job.action / "hooks/job-started.sh"]).finish().ok()
+    assert [container_runs(name) for name in (*ours, *neighbours)] == [False, False, True, True]
+
+
+def test_a_user_with_sudo_but_no_docker_group_stops_containers(new_job, start):
+    need_docker()
+    job = isolate(new_job("r1"))
+    allow_sudo(job, program("docker"))
+    del job.env["DOCKER_HOST"]
+    ours, neighbours = (start("-v", f"{runner.workspace}:/w") for runner in (job, new_job("r10")))
+    assert "containers could not be checked" in job.uses(ACTION, {"elevate": "never"}).ok().log
+    assert container_runs(ours)
+    job.uses(ACTION).ok()
+    assert (container_runs(ours), container_runs(neighbours)) == (False, True)
+
+
+def test_the_helper_stops_deleting_when_the_cleanup_is_killed(job):
+    source = write(job.home / "file")
+    (job.workspace / "d").mkdir()
+    for number in range(60_000):
+        os.link(source, job.workspace / f"d/{number}")
+    helper = f"accel-actions-helper-{digest(str(job.workspace), job.workspace.stat().st_ino)}"
+    running = job.start_action(ACTION)
+    wait_until(lambda: source.stat().st_nlink < 60_000)
+    running.process.kill()
+    running.finish()
+    assert docker("wait", helper) == "1"
+    assert source.stat().st_nlink > 1
+    job.uses(ACTION).ok()
+    assert listing(job.workspace) == []
 
 
 def test_a_service_that_the_container_hooks_started_lives_on(job, start):

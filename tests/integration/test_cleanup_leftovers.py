@@ -4,13 +4,12 @@ import signal
 
 import pytest
 
-from tests.support.cleanup import AUTO, Leftovers, as_ordinary_user, isolate, listing, make_files, post_pass
+from tests.support.cleanup import AUTO, EARLIER, Leftovers, as_ordinary_user, isolate, listing, make_files, post_pass
 from tests.support.machine import script, write
 from tests.support.parts import ROOT, need_namespaces
 from tests.support.runner import workflow_commands
 
 ACTION = "cleanup-workspace"
-EARLIER = {"RUNNER_TRACKING_ID": "github_earlier"}
 STUBBORN_WRITER = """
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 device = open("device", "w")

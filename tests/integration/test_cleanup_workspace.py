@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.cleanup import (
     AUTO,
+    allow_sudo,
     as_ordinary_user,
     in_mount_namespace,
     isolate,
@@ -19,8 +20,8 @@ from tests.support.cleanup import (
     with_no_room_for_a_file,
 )
 from tests.support.machine import script, write
-from tests.support.parts import ROOT, part, program
-from tests.support.processes import wait_until
+from tests.support.parts import ROOT, part
+from tests.support.processes import is_running, wait_until
 from tests.support.runner import NOBODY, workflow_commands
 
 ACTION = "cleanup-workspace"
@@ -159,14 +160,8 @@ def test_a_home_bound_onto_the_workspace_is_refused(job):
 
 
 @pytest.fixture
-def with_sudo(job, scratch):
-    """The real sudo, with a sudoers file that exists only in each step's own mount namespace."""
-    program("sudo")
-    (job.home / "bin/sudo").unlink()
-    as_ordinary_user(job)
-    sudoers = write(scratch / "sudoers", f"Defaults !fqdn, !syslog\n#{NOBODY} ALL=(ALL) NOPASSWD:SETENV: ALL\n")
-    sudoers.chmod(0o440)
-    in_mount_namespace(job, f"mount --bind {sudoers} /etc/sudoers; mount -t tmpfs none /run")
+def with_sudo(job):
+    allow_sudo(job)
 
 
 @pytest.mark.usefixtures("with_sudo")
@@ -199,6 +194,22 @@ def test_sudo_stops_what_an_earlier_job_started_with_sudo(job):
         wait $! || echo "ended with $?"
     """
     assert "ended with 143" in job.run(steps).ok().stdout
+
+
+@pytest.mark.usefixtures("with_sudo")
+@pytest.mark.parametrize(("elevate", "status"), [("auto", 0), ("never", 1)])
+def test_what_a_leftover_started_with_plain_sudo_is_stopped_or_fails_the_step(job, elevate, status):
+    steps = f"""
+        echo 'echo $$ > ../pid; exec sleep 20' > ../worker
+        RUNNER_TRACKING_ID=github_earlier sh -c 'sudo sh ../worker; exit' >/dev/null 2>&1 &
+        until [ -s ../pid ]; do sleep 0.01; done
+        sh "{job.action}/launcher/launch.sh" cleanup-workspace --elevate {elevate}
+    """
+    step = job.run(steps)
+    pid = int((job.workspace.parent / "pid").read_text())
+    assert (step.status, is_running(pid), f"Still running: pid {pid} " in step.error) == (status, status, status)
+    if status:
+        os.kill(pid, signal.SIGKILL)
 
 
 def test_auto_wipes_at_once_and_again_with_our_temporary_files(job):

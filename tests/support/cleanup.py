@@ -9,10 +9,11 @@ from pathlib import Path
 
 from tests.support.act import debian_image
 from tests.support.machine import script, write
-from tests.support.parts import need_namespaces, need_root
+from tests.support.parts import need_namespaces, need_root, program
 from tests.support.runner import NOBODY
 
 AUTO = "cleanup-workspace/auto"
+EARLIER = {"RUNNER_TRACKING_ID": "github_earlier"}
 
 
 def make_files(folder, *names):
@@ -60,6 +61,17 @@ def in_mount_namespace(job, commands):
     job.prefix = ["/usr/bin/unshare", "--mount", "/bin/sh", "-ec", f'{commands}\nexec "$@"', "sh", *job.prefix]
 
 
+def allow_sudo(job, commands="ALL"):
+    """The real sudo, with a sudoers file that exists only in each step's own mount namespace."""
+    program("sudo")
+    (job.home / "bin/sudo").unlink()
+    as_ordinary_user(job)
+    rule = f"Defaults !fqdn, !syslog\n#{NOBODY} ALL=(ALL) NOPASSWD:SETENV: {commands}\n"
+    sudoers = write(job.home.parent / "sudoers", rule)
+    sudoers.chmod(0o440)
+    in_mount_namespace(job, f"mount --bind {sudoers} /etc/sudoers; [ ! -d /run/sudo ] || mount -t tmpfs none /run/sudo")
+
+
 def with_no_room_for_a_file(job):
     """Each step finds, as its workspace, a disk of its own on which root's files have taken every inode."""
     mount = f"mount -t tmpfs -o size=64k,nr_inodes=4,mode=755,uid={NOBODY} none {job.workspace}"
@@ -78,14 +90,16 @@ class Leftovers:
         self._processes = []
         self._containers = []
 
-    def process(self, job, code="", prefix=(), **variables):
-        """Runs `code`, then sleeps. A variable set to None is removed."""
+    def process(self, job, code="", prefix=(), python=sys.executable, **variables):
+        """Runs `code`, then sleeps. Its first line is `said`. A variable set to None is removed."""
         env = {name: str(value) for name, value in {**job.env, **variables}.items() if value is not None}
         program = f"import os, signal, time\n{code}\nprint(flush=True)\ntime.sleep(300)"
-        command = [*prefix, sys.executable, "-S", "-c", program]
+        command = [*prefix, python, "-c", program]
         process = subprocess.Popen(command, env=env, cwd=job.workspace, stdout=subprocess.PIPE, start_new_session=True)
         self._processes.append(process)
-        assert process.stdout.readline()
+        line = process.stdout.readline().decode()
+        assert line
+        process.said = line.strip()
         return process
 
     def container(self, *options, command="trap exit TERM; sleep 300 & wait"):
@@ -98,7 +112,7 @@ class Leftovers:
     def end(self):
         for process in self._processes:
             with suppress(ProcessLookupError):
-                if process.poll() is None:
+                if process.returncode is None:  # until it is reaped, its group's number cannot be reused
                     os.killpg(process.pid, 9)
             process.wait()
             process.stdout.close()

@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
@@ -220,12 +219,12 @@ class _Running:
 
     def __init__(self, job, command, env, declared_outputs, state):
         self.job, self.declared_outputs, self.state = job, declared_outputs, state
-        self.folder = Path(tempfile.mkdtemp(dir=job.temp / "_runner_file_commands"))
-        self.folder.chmod(0o755)
-        for name in self.FILES:
-            (self.folder / name).touch()
-            (self.folder / name).chmod(0o666)
-        variables = {**job.env, **{f"GITHUB_{name}": self.folder / name for name in self.FILES}, **env}
+        suffix = uuid.uuid4()
+        self.files = {name: job.temp / "_runner_file_commands" / f"{name}_{suffix}" for name in self.FILES}
+        for file in self.files.values():
+            file.touch()
+            file.chmod(0o666)
+        variables = {**job.env, **{f"GITHUB_{name}": file for name, file in self.files.items()}, **env}
         variables["PATH"] = ":".join([*job.added_path, str(variables["PATH"])])
         self.process = subprocess.Popen(
             [*job.prefix, *map(str, command)],
@@ -238,7 +237,7 @@ class _Running:
 
     def finish(self, timeout=600):
         stdout, stderr = (data.decode(errors="replace") for data in self.process.communicate(timeout=timeout))
-        text = {name: (self.folder / name).read_bytes().decode() for name in self.FILES}
+        text = {name: file.read_bytes().decode() for name, file in self.files.items()}
         outputs, exported = parse_records(text["OUTPUT"]), parse_records(text["ENV"])
         if self.declared_outputs is not None:
             assert set(outputs) <= set(self.declared_outputs)

@@ -9,7 +9,7 @@ import pytest
 
 from accel_actions.errors import BadInput, Failure
 from accel_actions.workspace import elevation, guards, selection
-from accel_actions.workspace.elevatable.processes import Ownership
+from accel_actions.workspace.elevatable.family import Ownership
 from accel_actions.workspace.elevatable.walk import DryWalk
 from tests.support.cleanup import make_files
 

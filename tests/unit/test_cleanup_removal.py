@@ -1,12 +1,12 @@
 import ast
 import errno
+import importlib
 import os
 import random
 import re
 import resource
 import socket
 import stat
-import sys
 from pathlib import Path
 
 import pytest
@@ -229,7 +229,9 @@ def test_what_runs_as_root_imports_only_the_standard_library_and_earlier_modules
         imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
         imported |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
         for module in imported - {f"{walk.__package__}.{earlier}" for earlier in elevation.MODULES[:index]}:
-            assert not re.search("site-packages|accel_actions", getattr(sys.modules[module], "__file__", ""))
+            assert not re.search(
+                "site-packages|accel_actions", getattr(importlib.import_module(module), "__file__", "")
+            )
             assert not module.startswith("accel_actions")
 
 
@@ -237,7 +239,7 @@ def test_a_process_that_outlives_sigkill_fails_the_step_after_the_wipe(tmp_path,
     workspace = write(tmp_path / "project/project/left over").parent
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     monkeypatch.setenv("GITHUB_WORKSPACE", str(workspace))
-    monkeypatch.setattr(leftovers.processes, "stop_leftovers", lambda *_: [os.getpid()])
+    monkeypatch.setattr(leftovers, "stop_leftovers", lambda *_: ([os.getpid()], []))
     monkeypatch.setattr(leftovers.engine, "is_present", lambda: False)
     options = parse_options(cleanup_workspace.Options, {"elevate": "never"}, local=False)
     with pytest.raises(Failure, match=rf"(?s)leftovers-remain.*Still running: pid {os.getpid()} "):

@@ -11,8 +11,9 @@ from accel_actions.errors import BadInput, Failure
 from accel_actions.options import BOOLEAN, LINES, choice, option
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result
-from accel_actions.workspace.cleanup import PHASES, Cleanup, CleanupPlan
+from accel_actions.workspace.cleanup import Cleanup, CleanupPlan
 from accel_actions.workspace.guards import find_workspace, is_developers_checkout
+from accel_actions.workspace.phases import PHASES
 from accel_actions.workspace.selection import choose_folders, make_targets
 
 

@@ -11,31 +11,18 @@ from typing import Sequence
 
 from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
-from accel_actions.results import Result
+from accel_actions.results import Exports, Result
 from accel_actions.system import host
 from accel_actions.workspace import leftovers
 from accel_actions.workspace.elevatable import removal
 from accel_actions.workspace.elevatable.tally import FolderToEmpty, Remnant, Tally
-from accel_actions.workspace.elevatable.walk import DryWalk
-from accel_actions.workspace.elevation import NotElevated, Root
+from accel_actions.workspace.elevation import Root
 from accel_actions.workspace.guards import Workspace
+from accel_actions.workspace.phases import Phase
 from accel_actions.workspace.selection import CONTAINER_HOME, temporary_targets
+from accel_actions.workspace.sudo import NotElevated
 
 _MOST_HOLDERS_NAMED = 10
-
-
-@dataclass(frozen=True)
-class Phase:
-    job_is_over: bool
-    between_jobs: bool  # a hook: the job's containers have not started yet, or have been stopped
-
-
-PHASES = {
-    "step": Phase(job_is_over=False, between_jobs=False),
-    "post": Phase(job_is_over=True, between_jobs=False),
-    "job-started": Phase(job_is_over=False, between_jobs=True),
-    "job-completed": Phase(job_is_over=True, between_jobs=True),
-}
 
 
 @dataclass(frozen=True)
@@ -53,14 +40,14 @@ class Cleanup:
         self._plan = plan
         self._reporter = reporter
         self._root = Root(reporter) if plan.elevate and os.geteuid() else None
-        self._ownership = None
+        self._leftovers = None
         if plan.workspace and plan.stop_leftovers:
-            self._ownership = leftovers.ownership_of(plan.workspace, job_is_over=plan.phase.job_is_over)
+            self._leftovers = leftovers.Leftovers(plan.workspace, plan.phase, self._root, reporter)
         self._elevation_notes: list[str] = []
 
     def run(self) -> Result:
         plan = self._plan
-        survivors = self._stop_leftovers()
+        survivors = self._leftovers.stop(dry_run=plan.dry_run) if self._leftovers else []
         sys.dont_write_bytecode = True  # our cache may be in a target, and a late import would put it back
         tallies = [self._empty(target) for target in plan.targets]
         if plan.workspace and plan.phase.job_is_over:
@@ -76,24 +63,23 @@ class Cleanup:
             raise failure
         if holders:
             self._reporter.info("\n  ".join(["These processes were left alone:", *holders]))
+        result.exports = self._exports()
         return result
 
-    def _stop_leftovers(self) -> list[str]:
-        plan, reporter = self._plan, self._reporter
-        if not (plan.workspace and self._ownership):
-            return []
-        # Processes go first, since one of them may be starting containers.
-        survivors = leftovers.stop_processes(self._ownership, self._root, reporter, dry_run=plan.dry_run)
-        return survivors + leftovers.stop_any_containers(
-            plan.workspace, reporter, between_jobs=plan.phase.between_jobs, dry_run=plan.dry_run
-        )
+    def _exports(self) -> Exports:
+        if self._leftovers and not (self._plan.phase.job_is_over or self._plan.dry_run):
+            with suppress(Failure):  # a cleanup goes on without the runner's files
+                self._reporter.check_writable()
+                wanted = leftovers.KEEPS_WORKERS_PROVABLE
+                return Exports({name: value for name, value in wanted.items() if name not in os.environ})
+        return Exports()
 
     def _empty(self, target: FolderToEmpty) -> Tally:
         reporter = self._reporter
         for point in removal.mounts_in(target):
             reporter.info(f"Keeping {_one_line(f'{target.path}/{point}')}: it is a mount.")
         if self._plan.dry_run:
-            return DryWalk(removal.keeping_mounts(target), self._list).run()
+            return removal.rehearse(target, lambda verb, path: reporter.info(f"Would {verb} {_one_line(path)}"))
         reporter.info(f"Emptying {_one_line(target.path)}")
         tally = removal.empty(target, lambda removed: reporter.progress(f"Removed {removed} entries"))
         workspace = self._plan.workspace
@@ -101,15 +87,14 @@ class Cleanup:
         hand_back = workspace is not None and target.path == str(workspace.path) and not os.access(target.path, os.W_OK)
         if self._root and (tally.denied or hand_back):
             try:
-                as_root = self._root.empty(target, self._ownership, hand_back=hand_back)
+                as_root = self._root.empty(
+                    target, self._leftovers.ownership if self._leftovers else None, hand_back=hand_back
+                )
                 as_root.removed += tally.removed
                 tally = as_root
             except NotElevated as reasons:
                 self._elevation_notes += str(reasons).splitlines()
         return tally
-
-    def _list(self, path: str) -> None:
-        self._reporter.info(f"Would remove {_one_line(path)}")
 
     def _remove_temporary(self, target: FolderToEmpty) -> Tally:
         tally = self._empty(target)
@@ -134,7 +119,8 @@ class Cleanup:
                 "Something that a job left running could not be stopped",
                 still_running,
                 fix_in="runner",
-                remedy="look for a stuck driver or file server in the kernel log; the machine may need a reboot.",
+                remedy="if it is another user's, let `elevate` use sudo. Otherwise look for a stuck driver or file "
+                "server in the kernel log; the machine may need a reboot.",
             )
         listed = [_describe(remnant) for tally in tallies for remnant in tally.remnants]
         more = f"... and {remaining - len(listed)} more." if remaining > len(listed) else ""
@@ -146,7 +132,10 @@ class Cleanup:
             remedy="stop whatever holds or writes them, or remove them by hand.",
         )
         if any(tally.denied for tally in tallies) and self._elevation_notes:
-            failure.remedy = "give the runner's user sudo or Docker, or run containers as that user (`--user`)."
+            failure.remedy = (
+                "give the runner's user sudo or Docker, or run containers as that user "
+                "(`--user`; on Kubernetes, `runAsUser` in the hook template)."
+            )
         elif any(tally.denied for tally in tallies) and not self._plan.elevate:
             failure.fix_in, failure.remedy = "workflow", "set elevate to auto, or run containers as the runner's user."
         return failure

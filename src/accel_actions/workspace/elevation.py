@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -14,13 +13,17 @@ from typing import Any
 from accel_actions.reporting import Reporter
 from accel_actions.system import process
 from accel_actions.workspace import engine
-from accel_actions.workspace.elevatable.processes import Ownership
+from accel_actions.workspace.elevatable.family import Ownership
 from accel_actions.workspace.elevatable.removal import keeping_mounts
 from accel_actions.workspace.elevatable.tally import FolderToEmpty, Tally
 from accel_actions.workspace.marker import Marker, marker_for
+from accel_actions.workspace.sudo import VARIABLES, NotElevated, through_sudo
 
 # Each comes after those that it imports.
-MODULES = ("globs", "mounts", "threads", "folders", "tally", "walk", "removal", "processes", "as_root")
+MODULES = (
+    *("globs", "mounts", "threads", "folders", "tally", "walk", "git_files", "repositories", "removal"),
+    *("processes", "family", "shared_memory", "stopping", "as_root"),
+)
 # Root gets its program as text, so it reads no file of ours: nothing from the cache, no bytecode and no library.
 _BOOTSTRAP = """\
 import json, sys, types
@@ -34,10 +37,6 @@ _SYSTEM_LIBRARIES = ("/usr", "/lib", "/lib64", "/etc/ld.so.cache")
 _SECONDS = 3600
 
 
-class NotElevated(Exception):
-    """Says why."""
-
-
 class Root:
     """Make it before anything is removed: this very package may be in the workspace."""
 
@@ -48,10 +47,11 @@ class Root:
         self._program = json.dumps(sources)
         self._python = _trusted_python()
 
-    def stop_leftovers(self, ownership: Ownership) -> list[int]:
-        """For processes started with `sudo -E`, which we can neither examine nor signal. Returns the survivors."""
+    def stop_leftovers(self, ownership: Ownership, job_started: float | None) -> list[int]:
+        """For processes started with sudo, which we can neither examine nor signal. Returns the survivors."""
         with suppress(NotElevated, OSError):
-            return list(self._sudo({"ownership": ownership}, seconds=60).value("survivors"))
+            request = {"ownership": ownership, "job_started": job_started}
+            return list(self._sudo(request, seconds=60).value("survivors"))
         return []
 
     def empty(self, target: FolderToEmpty, ownership: Ownership | None, *, hand_back: bool) -> Tally:
@@ -82,14 +82,9 @@ class Root:
         return [str(self._python), *options, "-c", _BOOTSTRAP, json.dumps(json.loads(text)), self._program]
 
     def _sudo(self, request: dict[str, Any], seconds: float = _SECONDS) -> _Answer:
-        sudo = shutil.which("sudo")
-        if not sudo:
-            raise NotElevated("it is not installed")
-        answer = _Answer(self._reporter)
-        command = [sudo, "-n", "--", *self._command(request)]
-        variables = {"PATH": os.defpath, "LC_ALL": "C"}
+        command, answer = through_sudo(*self._command(request)), _Answer(self._reporter)
         try:
-            process.run(command, process.Deadline(seconds), variables, cwd="/", on_line=answer.add)
+            process.run(command, process.Deadline(seconds), VARIABLES, cwd="/", on_line=answer.add)
         except process.TimedOut as error:
             raise NotElevated(error.problem) from None
         return answer
@@ -103,7 +98,8 @@ class Root:
             host_path = docker.host_path(folder)
             if not host_path:
                 raise NotElevated("the folder is not mounted from the engine's host")
-            with docker.helper(folder, host_path, marker, self._command(request), needs) as helper:
+            command = self._command({**request, "ends_with_stdin": True})
+            with docker.helper(folder, host_path, marker, command, needs) as helper, docker.holding_stdin(helper):
                 docker.api.start(helper)
                 docker.api.wait(helper, timeout=_SECONDS)
                 for line in os.fsdecode(docker.api.logs(helper)).splitlines():
@@ -130,7 +126,9 @@ class _Answer:
         elif key == "progress":
             self._reporter.progress(f"Removed {value} entries as root")
         elif key == "stopping":
-            self._reporter.info(f"Stopping pid {value} as root.")
+            self._reporter.info(f"Stopping {value} as root.")
+        elif key == "segment":
+            self._reporter.info(f"Removed the shared memory {value} as root.")
 
     def value(self, key: str) -> Any:
         if key not in self._values:

@@ -12,8 +12,10 @@ from typing import Any, Iterator, Sequence
 
 from accel_actions.system import host
 from accel_actions.system.cache import digest
+from accel_actions.system.process import TimedOut
 from accel_actions.workspace.elevatable.mounts import is_within, mount_table
 from accel_actions.workspace.marker import Marker, marker_for
+from accel_actions.workspace.sudo import NotElevated
 
 _SOCKET = "/var/run/docker.sock"
 _CONTAINER_FILES = ("/etc/hostname", "/etc/hosts", "/etc/resolv.conf")  # mounted from a folder named by the id
@@ -35,23 +37,40 @@ class EngineError(Exception):
 
 def is_present() -> bool:
     """Answers without importing the SDK."""
-    return bool(os.environ.get("DOCKER_HOST")) or os.access(_SOCKET, os.W_OK)
+    return bool(os.environ.get("DOCKER_HOST")) or os.path.exists(_SOCKET)
 
 
 @contextmanager
-def connect() -> Iterator[Engine]:
-    if not is_present():
-        raise EngineError(f"this user cannot reach {_SOCKET}")
-    try:
-        import docker
-    except ImportError as error:  # the libraries were in a folder that has just been emptied
-        raise EngineError(str(error)) from None
-    variables = {**os.environ, "DOCKER_HOST": os.environ.get("DOCKER_HOST") or f"unix://{_SOCKET}"}
-    try:
-        with docker.from_env(environment=variables, timeout=_SECONDS_TO_ANSWER).api as api:
-            yield Engine(api)
-    except (docker.errors.DockerException, OSError, ValueError) as error:
-        raise EngineError(str(getattr(error, "explanation", None) or error)) from None
+def connect(*, may_use_sudo: bool = False) -> Iterator[Engine]:
+    with _address(may_use_sudo) as address:
+        try:
+            import docker
+        except ImportError as error:  # the libraries were in a folder that has just been emptied
+            raise EngineError(str(error)) from None
+        variables = {**os.environ, "DOCKER_HOST": address}
+        try:
+            with docker.from_env(environment=variables, timeout=_SECONDS_TO_ANSWER).api as api:
+                yield Engine(api)
+        except (docker.errors.DockerException, OSError, ValueError) as error:
+            raise EngineError(str(getattr(error, "explanation", None) or error)) from None
+
+
+@contextmanager
+def _address(may_use_sudo: bool) -> Iterator[str]:
+    address = os.environ.get("DOCKER_HOST") or f"unix://{_SOCKET}"
+    socket = address.partition("unix://")[2]
+    if not socket or os.access(socket, os.W_OK):
+        yield address
+    elif not (may_use_sudo and os.path.exists(socket)):
+        raise EngineError(f"this user cannot reach {socket}")
+    else:
+        from accel_actions.workspace.sudo_socket import relayed
+
+        try:
+            with relayed(address) as relay:
+                yield relay
+        except (NotElevated, TimedOut, OSError) as error:
+            raise EngineError(f"this user cannot reach {socket}, nor through sudo: {error}") from None
 
 
 class Engine:
@@ -87,7 +106,7 @@ class Engine:
                     return False
                 raise
         status = answer.headers.get("X-Docker-Container-Path-Stat")
-        return bool(status) and _seconds(decode_json_header(status)["mtime"]) == marker.modified
+        return bool(status) and seconds_of(decode_json_header(status)["mtime"]) == marker.modified
 
     @contextmanager
     def helper(
@@ -107,6 +126,7 @@ class Engine:
                 self.own[0]["ImageID"] if self.own else name,
                 name=name,
                 entrypoint=list(command),
+                stdin_open=True,
                 user="0:0",
                 working_dir="/",
                 environment={"NVIDIA_VISIBLE_DEVICES": "void"},
@@ -117,6 +137,12 @@ class Engine:
         finally:
             self._discard(name)
 
+    @contextmanager
+    def holding_stdin(self, helper: str) -> Iterator[None]:
+        """The engine closes it when we are gone, however we went."""
+        with self.api.attach_socket(helper, params={"stdin": 1, "stream": 1}):
+            yield
+
     def _discard(self, name: str) -> None:
         with suppress(OSError):  # the SDK's API errors are OSErrors
             self.api.remove_container(name, force=True, v=True)
@@ -124,13 +150,15 @@ class Engine:
             self.api.remove_image(name)
 
 
-def _seconds(timestamp: str) -> float:
-    return datetime.strptime(re.sub(r"\.\d+", "", timestamp), "%Y-%m-%dT%H:%M:%S%z").timestamp()
+def seconds_of(timestamp: str) -> float:
+    """The engine writes more digits than strptime reads."""
+    whole = datetime.strptime(re.sub(r"\.\d+", "", timestamp), "%Y-%m-%dT%H:%M:%S%z").timestamp()
+    return whole + sum(map(float, re.findall(r"\.\d+", timestamp)))
 
 
 def _bind(source: PurePath, target: PurePath, *, read_only: bool) -> dict[str, object]:
     """Unlike `-v`, this form never makes a missing source."""
-    return {"Type": "bind", "Source": str(source), "FolderToEmpty": str(target), "ReadOnly": read_only}
+    return {"Type": "bind", "Source": str(source), "Target": str(target), "ReadOnly": read_only}
 
 
 def _own_id_hints() -> list[str]:

@@ -3,58 +3,78 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
+import time
 from typing import Sequence
 
 from accel_actions.reporting import Reporter
-from accel_actions.system import host
+from accel_actions.system import host, runner
 from accel_actions.workspace import engine
-from accel_actions.workspace.containers import stop_containers
+from accel_actions.workspace.containers import Containers
 from accel_actions.workspace.elevatable import processes
-from accel_actions.workspace.elevatable.processes import Ownership
+from accel_actions.workspace.elevatable.family import TRACKING_ID, Family, Ownership
+from accel_actions.workspace.elevatable.processes import Process
+from accel_actions.workspace.elevatable.stopping import stop_leftovers
 from accel_actions.workspace.elevatable.tally import FolderToEmpty
 from accel_actions.workspace.elevation import Root
 from accel_actions.workspace.guards import Workspace
+from accel_actions.workspace.phases import Phase
+
+# setproctitle, with which vLLM, SGLang and Ray rename their workers, otherwise overwrites the proof of whose they are.
+KEEPS_WORKERS_PROVABLE = {"SPT_NOENV": "1"}
 
 
-def ownership_of(workspace: Workspace, *, job_is_over: bool) -> Ownership:
-    return Ownership(workspace.name, os.environ.get(processes.TRACKING_ID), host.in_container(), job_is_over)
+class Leftovers:
+    def __init__(self, workspace: Workspace, phase: Phase, root: Root | None, reporter: Reporter) -> None:
+        self.ownership = Ownership(workspace.name, os.environ.get(TRACKING_ID), host.in_container(), phase.job_is_over)
+        self._workspace = workspace
+        self._phase = phase
+        self._root = root
+        self._reporter = reporter
+        self._began = time.time()
 
+    def stop(self, *, dry_run: bool) -> list[str]:
+        """Returns the ones that would not stop. Processes go first, since one of them may be starting containers."""
+        if dry_run:
+            for member in Family(self.ownership).gather(lambda _process: None):
+                self._reporter.info(f"Would stop {host.describe_process(member.process.pid)}.")
+        return ([] if dry_run else self._stop_processes()) + self._stop_containers(dry_run)
 
-def stop_processes(ownership: Ownership, root: Root | None, reporter: Reporter, *, dry_run: bool) -> list[str]:
-    """Returns the ones that would not stop."""
-    if dry_run:
-        for process in processes.leftovers(ownership):
-            reporter.info(f"Would stop {host.describe_process(process.pid)}.")
-        return []
-    survivors = processes.stop_leftovers(
-        ownership, lambda pid: reporter.info(f"Stopping {host.describe_process(pid)}.")
-    )
-    # sudo logs every call, so it is asked only when there is a sign that it started something.
-    if root and any(process.name == "sudo" for process in processes.others()):
-        survivors += root.stop_leftovers(ownership)
-    return [host.describe_process(pid) for pid in dict.fromkeys(survivors)]
+    def _stop_processes(self) -> list[str]:
+        survivors = []
+        # Root goes first, while what sudo started still has the parent that proves it ours. sudo logs every call, so
+        # it is asked only when there is a sign that it started something.
+        if self._root and any(process.name == "sudo" for process in processes.others()):
+            survivors = self._root.stop_leftovers(self.ownership, runner.job_started())
+        if not survivors:
+            survivors, segments = stop_leftovers(self.ownership, runner.job_started(), self._announce)
+            for segment in segments:
+                self._reporter.info(f"Removed the shared memory {segment}.")
+        return list(map(host.describe_process, survivors))
 
+    def _announce(self, process: Process) -> None:
+        self._reporter.info(f"Stopping {host.describe_process(process.pid)}.")
 
-def stop_any_containers(workspace: Workspace, reporter: Reporter, *, between_jobs: bool, dry_run: bool) -> list[str]:
-    """Returns the ones that would not stop."""
-    if engine.is_present():
+    def _stop_containers(self, dry_run: bool) -> list[str]:
+        if not engine.is_present():
+            return []
+        job_started = None if self._phase.job_is_over or self._phase.between_jobs else runner.job_started()
+        this_job = (job_started or self._began, self._began)
         try:
-            with engine.connect() as docker:
-                return stop_containers(docker, workspace, reporter, between_jobs=between_jobs, dry_run=dry_run)
+            with engine.connect(may_use_sudo=bool(self._root) and not dry_run) as docker:
+                containers = Containers(docker, self._workspace, self._phase, this_job, self._reporter)
+                return containers.stop(dry_run=dry_run)
         except engine.EngineError as error:
-            reporter.info(f"Leftover containers could not be checked: {error}")
-    return []
+            self._reporter.info(f"Leftover containers could not be checked: {error}")
+            return []
 
 
 def holders(targets: Sequence[FolderToEmpty]) -> list[str]:
     """The processes that we can see working in a target, or running or holding one of its files."""
     prefixes = tuple(f"{target.path}/" for target in targets)
-    return [host.describe_process(process.pid) for process in processes.neighbours() if _holds(process.pid, prefixes)]
+    neighbours = filter(processes.is_neighbour, processes.others())
+    return [host.describe_process(process.pid) for process in neighbours if _holds(process, prefixes)]
 
 
-def _holds(pid: int, prefixes: tuple[str, ...]) -> bool:
-    links = ["cwd", "exe"]
-    with suppress(OSError):
-        links += [f"fd/{name}" for name in os.listdir(f"/proc/{pid}/fd")]
-    return any(f"{processes.link(pid, name)}/".startswith(prefixes) for name in links)
+def _holds(process: Process, prefixes: tuple[str, ...]) -> bool:
+    links = ["cwd", "exe", *(f"fd/{name}" for name in processes.names_in(f"{process.folder}/fd"))]
+    return any(f"{process.link(name)}/".startswith(prefixes) for name in links)

@@ -5,22 +5,36 @@ from __future__ import annotations
 import json
 import os
 import time
+from threading import Thread
 from typing import Any
 
+from accel_actions.workspace.elevatable.family import Ownership
 from accel_actions.workspace.elevatable.folders import identity_of, pin
-from accel_actions.workspace.elevatable.processes import Ownership, stop_leftovers
 from accel_actions.workspace.elevatable.removal import empty
+from accel_actions.workspace.elevatable.stopping import stop_leftovers
 from accel_actions.workspace.elevatable.tally import FolderToEmpty
 
 
 def main(request: dict[str, Any]) -> None:
+    if request.get("ends_with_stdin"):
+        Thread(target=_end_with_stdin, daemon=True).start()
     if request.get("ownership"):
-        _say(survivors=stop_leftovers(Ownership(*request["ownership"]), lambda pid: _say(stopping=pid)))
+        ownership, job_started = Ownership(*request["ownership"]), request.get("job_started")
+        stopped = stop_leftovers(ownership, job_started, lambda one: _say(stopping=f"pid {one.pid} ({one.name})"))
+        for segment in stopped.segments:
+            _say(segment=segment)
+        _say(survivors=stopped.survivors)
     if request.get("target"):
         try:
             _empty(FolderToEmpty(*request["target"]), request["marker"], request["hand_back"])
         except OSError as error:
             raise SystemExit(f"it does not see the same folder: {error}") from None
+
+
+def _end_with_stdin() -> None:
+    """A container outlives a caller that is killed, but the engine then closes its stdin."""
+    os.read(0, 1)
+    os._exit(1)
 
 
 def _empty(target: FolderToEmpty, marking: tuple[str, int], hand_back: bool) -> None:
