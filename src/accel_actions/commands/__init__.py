@@ -13,6 +13,7 @@ SUMMARIES = {
     "setup-accelerator": "Activate an accelerator's SDK and prepare the job's Python environment.",
     "verify-device": "Prove that the accelerator computes, or say exactly why not.",
     "fetch-wheels": "Download the right wheels for this Python and this SDK from a GitHub release.",
+    "git-reference": "Let the checkout borrow objects from local git mirrors.",
     "cleanup-workspace": "Stop a job's leftovers and empty its workspace, root's files included.",
     "cache": "Show what the cache holds and for whom, or prune it.",
 }

@@ -32,6 +32,9 @@ class GitHubReporter(Reporter):
             text = f"::stop-commands::{token}\n{text}\n::{token}::"
         self._write(text)
 
+    def notice(self, text: str) -> None:
+        self._command("notice", self._clean(text))
+
     def warning(self, text: str) -> None:
         self._command("warning", self._clean(text))
 

@@ -31,6 +31,9 @@ class Reporter:
     def info(self, text: str) -> None:
         self._write(self._clean(text))
 
+    def notice(self, text: str) -> None:
+        self.info(text)
+
     def warning(self, text: str) -> None:
         self.info(f"Warning: {text}")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -20,6 +21,15 @@ def temporary_folder() -> Path | None:
     """Our own folder under RUNNER_TEMP, not yet made. It has the uid, since root's may outlive its job."""
     parent = os.environ.get("RUNNER_TEMP")
     return Path(parent, f"accel-actions-{os.getuid()}") if parent else None
+
+
+def job_started() -> float | None:
+    """The runner removes its command files between jobs and makes new ones for each step, so the oldest tells."""
+    with suppress(KeyError, OSError, ValueError):
+        folder = Path(os.environ["GITHUB_OUTPUT"]).parent
+        if folder.name in ("_runner_file_commands", "workflow"):  # the second is act's
+            return min(file.stat().st_mtime for file in folder.iterdir())
+    return None
 
 
 def trust_scope() -> tuple[str, str]:
