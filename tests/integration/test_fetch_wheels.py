@@ -15,7 +15,7 @@ import trustme
 from accel_actions.job import Job
 from accel_actions.state import STATE_VARIABLE, JobState
 from accel_actions.system.interpreter import inspect
-from accel_actions.wheels.tags import tags_of
+from accel_actions.wheels.choosing.python_tags import tags_of
 from tests.support import github as stand_in
 from tests.support.github import SIGNATURE, GitHub, sending, sha256
 from tests.support.parts import need_namespaces, part
@@ -81,8 +81,7 @@ def test_our_tags_are_the_ones_that_the_interpreters_own_pip_accepts(name):
     code = "from pip._vendor.packaging.tags import sys_tags; print(*sys_tags())"
     theirs = subprocess.run([python, "-IBc", code], capture_output=True, text=True, check=True).stdout.split()
     ours = {str(tag) for tag in tags_of(inspect(python, Job()), Job()).ranks}
-    assert ours >= set(theirs)
-    assert all(any(f"manylinux_2_{minor}_" in tag for minor in range(17)) for tag in ours - set(theirs))
+    assert ours == set(theirs)
 
 
 def test_the_command_line_works_against_the_stand_in_as_a_script(job, scratch):
@@ -144,20 +143,30 @@ def test_a_stopped_download_is_never_taken_for_a_whole_one(job, github, scratch,
     assert sha256(job.workspace / "out" / NAME) == sha256(wheel)
 
 
-def test_several_jobs_fetch_into_one_cache_at_once(new_job, github, scratch):
+def test_several_cold_jobs_download_a_wheel_once(new_job, github, scratch):
     wheel = make_wheel(scratch / "published", NAME, size=9 * 2**20)
     github.release("v1", [wheel])
     github.rate = 10 * 2**20
     jobs = [connected(new_job(f"runner-{number}", scratch / "cache"), github.url) for number in range(3)]
     running = [job.start_action("fetch-wheels", {"wheels": "p", "token": TOKEN}) for job in jobs]
     assert {sha256(step.finish().ok().outputs["files"]) for step in running} == {sha256(wheel)}
-    assert fetch(jobs[0]).ok().outputs["cache-hit"] == "true"
+    assert len(github.requests_to("asset")) == 1
+
+
+def test_a_build_that_one_job_used_makes_way_for_the_next(job, github, scratch):
+    wheels = {commit: make_wheel(scratch / commit, NAME, code=f"# {commit}") for commit in "abc"}
+    for commit, wheel in wheels.items():
+        github.release(commit, [wheel])
+    hits = [fetch(job, tag=commit).ok().outputs["cache-hit"] for commit in "abaca"]
+    assert hits == ["false"] * 4 + ["true"]
+    assert {file.stem for file in (scratch / "cache").rglob("*.whl")} == {sha256(wheels[commit]) for commit in "ac"}
 
 
 def test_a_wheel_that_is_no_longer_fetched_leaves_the_cache(job, github, scratch):
     for night in (1, 2):
         wheel = make_wheel(scratch / "published", NAME, size=night)
         github.release(f"nightly-{night}", [wheel])
+        fetch(job).ok()
         fetch(job).ok()
         assert [file.stem for file in (scratch / "cache").rglob("*.whl")] == [sha256(wheel)]
         for file in (scratch / "cache").rglob(".lock"):

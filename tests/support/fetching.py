@@ -1,6 +1,10 @@
 """Runs a fetch in process against the stand-in for GitHub, with ranges and pauses scaled down."""
 
 import os
+import sys
+import time
+from dataclasses import replace
+from functools import lru_cache
 from types import SimpleNamespace
 
 import pytest
@@ -8,8 +12,12 @@ import pytest
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
-from accel_actions.wheels import download, fetch, retry
-from accel_actions.wheels.tags import tags_from
+from accel_actions.system.interpreter import inspect
+from accel_actions.wheels import fetch
+from accel_actions.wheels.choosing.python_tags import tags_from
+from accel_actions.wheels.network import download, retry
+from accel_actions.wheels.offer import Offer
+from accel_actions.wheels.request import Request
 from tests.support.github import SIGNATURE, GitHub
 from tests.support.release_wheels import make_wheel
 
@@ -17,9 +25,18 @@ TOKEN = "synthetic-token"
 NAME = "p-1.0-py3-none-any.whl"
 
 
-def python_tags(version="3.8.10", abi="38", libc=("glibc", "2.31"), machine="x86_64", is_32_bit=False):
-    facts = {"implementation": "cpython", "soabi": f"cpython-{abi}-{machine}-linux-gnu", "libc": libc}
-    return tags_from(version, {**facts, "machine": machine, "is_32_bit": is_32_bit})
+def python_tags(version="3.8.10", abi="38"):
+    platforms = [
+        *(f"manylinux_2_{minor}_x86_64" for minor in range(31, 16, -1)),
+        "manylinux2014_x86_64",
+        "linux_x86_64",
+    ]
+    return tags_from(version, f".cpython-{abi}-x86_64-linux-gnu.so", platforms)
+
+
+@lru_cache(maxsize=None)
+def python_with(*folders):
+    return replace(inspect(sys.executable, Job({})), path=list(map(str, folders)), modules={})
 
 
 PY38 = python_tags()
@@ -30,12 +47,16 @@ class Fetching(Reporter):
         super().__init__()
         self.folder, self.path, self.cache = folder, folder / "out", folder / "cache"
         self.log, self.pauses, self.github = "", [], None
-        self._monkeypatch = monkeypatch
+        self._monkeypatch, self.really_pauses = monkeypatch, False
         for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
             monkeypatch.delenv(name)
         monkeypatch.setattr(fetch, "tags_of", lambda python, job: PY38)
-        monkeypatch.setattr(retry, "time", SimpleNamespace(sleep=self.pauses.append))
+        monkeypatch.setattr(retry, "time", SimpleNamespace(sleep=self._pause))
         monkeypatch.setattr(download, "SMALLEST_RANGE", 10_000)
+
+    def _pause(self, seconds):
+        self.pauses.append(seconds)
+        time.sleep(seconds / 10 * self.really_pauses)
 
     def _write(self, text, end="\n"):
         self.log += text + end
@@ -52,9 +73,11 @@ class Fetching(Reporter):
         return self.github.upload(self.github.release("v1"), self.wheel(size=size), **fields)
 
     def run(self, wheels="p", **inputs):
-        usual = {"repository": "org/project", "token": TOKEN, "path": str(self.path), "cache_dir": str(self.cache)}
+        usual = {"token": TOKEN, "path": str(self.path), "cache_dir": str(self.cache)}
+        self._monkeypatch.setenv("GITHUB_REPOSITORY", "org/project" * ("repository" not in inputs))
         try:
-            return fetch.fetch(fetch.Request([wheels], **{**usual, **inputs}), Job({}), None, self)
+            offer = Offer(Request([wheels], **{**usual, **inputs}), Job({}), self)
+            return fetch.fetch(offer, Job({}), python_with(self.folder / "site-packages"), self)
         except Failure as failure:
             self.log += str(failure)
             raise

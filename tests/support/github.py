@@ -1,4 +1,4 @@
-"""A loopback stand-in for GitHub's release API and, on a second port, its storage. Standard library only.
+"""A loopback stand-in for GitHub's releases and artifacts and, on a second port, its storage. Standard library only.
 
 As a script it serves a folder's files as one release:
 
@@ -13,11 +13,12 @@ import os
 import re
 import threading
 import time
+import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 SIGNATURE = "s1gnature"
 
@@ -48,9 +49,12 @@ class GitHub:
         self.repository, self.token, self.prefix = repository, token, prefix
         self.releases = []
         self.latest = None  # as `make_latest` sets it; otherwise the last full release that was added
+        self.artifacts = []
+        self.pages = {}  # HTML by path, which the storage serves to anyone
         self.seen = []
         self.redirects = True
         self.ranges = True
+        self.etags = True
         self.rate = None  # bytes a second for each connection
         self.faults = {"api": [], "asset": [], "storage": []}  # each answers one request; None lets one through
         self.closing = threading.Event()
@@ -92,6 +96,33 @@ class GitHub:
         release.assets = [*(old for old in release.assets if old.fields["name"] != asset.fields["name"]), asset]
         return asset
 
+    def artifact(self, name, files, run=1, zipped=True, **fields):
+        """`files` are paths, or a dict of them by their names in the zip."""
+        number = next(self._ids)
+        members = files if isinstance(files, dict) else {Path(file).name: file for file in files}
+        body = Path(next(iter(members.values())))
+        if zipped:
+            body = body.with_name(f"artifact-{number}.zip")
+            with zipfile.ZipFile(body, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                for member, file in members.items():
+                    archive.write(file, member)
+        usual = {"id": number, "name": name, "size_in_bytes": body.stat().st_size, "expired": False}
+        usual.update(digest=f"sha256:{sha256(body)}", updated_at=_time(number), workflow_run={"id": run})
+        self._assets[number] = Asset(body, {**usual, **fields})
+        self.artifacts.append(self._assets[number])
+        return self._assets[number]
+
+    def link(self, file, fragment=None):
+        """An address in the storage, as a page would give it."""
+        number, file = next(self._ids), Path(file)
+        self._assets[number] = Asset(file, {"name": file.name})
+        fragment = f"#sha256={sha256(file)}" if fragment is None else fragment
+        return f"/blob/{number}/{quote(file.name)}?sig={SIGNATURE}{fragment}"
+
+    def page(self, *links, path="/wheels/"):
+        self.pages[path] = "".join(f'<a href="{link}">a wheel</a>' for link in links)
+        return self.storage_url + path
+
     def requests_to(self, where):
         return [request for request in self.seen if request.where == where]
 
@@ -100,7 +131,7 @@ class GitHub:
         return {self.asset_at(request.path).fields["name"] for request in self.requests_to("asset")}
 
     def asset_at(self, path):
-        return self._assets[int(urlsplit(path).path.rpartition("/")[2])]
+        return self._assets[int(re.search(r"/(?:assets|artifacts|blob)/(\d+)", path)[1])]
 
 
 def sha256(file):
@@ -118,7 +149,7 @@ def answer(status, body="", **headers):
 
 
 def sending(**how):
-    """A fault: `cut_after` bytes, `stall_after` bytes, `ranges=False`, `announce=False` (no Content-Length)."""
+    """A fault: `cut_after` bytes, `stall_after` bytes, `ranges=False`, `announce=False` (no length), another `file`."""
     return lambda handler: handler.send_asset(**how)
 
 
@@ -157,7 +188,8 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self):
-        where = "storage" if isinstance(self, _Storage) else "asset" if "/releases/assets/" in self.path else "api"
+        is_download = re.search("/releases/assets/|/zip$", self.path)
+        where = "storage" if isinstance(self, _Storage) else "asset" if is_download else "api"
         self.github.seen.append(Seen(where, self.path, self.headers))
         try:
             fault = self.github.faults[where].pop(0)
@@ -176,8 +208,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.begin(status, {"Content-Length": len(data), **(headers or {})})
         self.wfile.write(data)
 
-    def send_asset(self, cut_after=None, stall_after=None, ranges=True, announce=True):
-        file = self.github.asset_at(self.path).file
+    def send_asset(self, cut_after=None, stall_after=None, ranges=True, announce=True, file=None):
+        file = file or self.github.asset_at(self.path).file
         size = file.stat().st_size
         asked = ranges and self.github.ranges and re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         start, end = (int(asked[1]), min(int(asked[2] or size) + 1, size)) if asked else (0, size)
@@ -185,6 +217,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.reply(416, b"", {"Content-Range": f"bytes */{size}"})
             return
         headers = {"Content-Length": end - start} if announce else {}
+        if self.github.etags:
+            headers["ETag"] = f'"{file.stat().st_mtime_ns:x}-{file.stat().st_ino:x}"'
         if asked:
             headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
         self.begin(206 if asked else 200, headers)
@@ -206,7 +240,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 class _Storage(_Handler):
     def serve(self):
-        if "Authorization" in self.headers or SIGNATURE not in self.path:
+        if urlsplit(self.path).path in self.github.pages:
+            self.reply(200, self.github.pages[urlsplit(self.path).path].encode(), {"Content-Type": "text/html"})
+        elif "Authorization" in self.headers or SIGNATURE not in self.path:
             self.reply(403, f"<Error>Not accepted: {self.path}</Error>".encode())
         else:
             self.send_asset()
@@ -215,7 +251,9 @@ class _Storage(_Handler):
 class _Api(_Handler):
     def serve(self):
         github, sent = self.github, self.headers.get("Authorization", "").partition(" ")[2]
-        base = re.escape(github.prefix) + f"/(?:repos/{re.escape(github.repository)}|repositories/1)/releases"
+        base = (
+            re.escape(github.prefix) + f"/(?:repos/{re.escape(github.repository)}|repositories/1)/(?:releases|actions)"
+        )
         route = re.fullmatch(base + "(|/.+)", urlsplit(self.path).path)
         if "User-Agent" not in self.headers:
             self.reply(403, {"message": "A User-Agent is required"})
@@ -229,8 +267,16 @@ class _Api(_Handler):
         published = {release.fields["tag_name"]: release for release in releases if not release.fields["draft"]}
         by_path = {f"/{release.fields['id']}/assets": release for release in releases}
         tag = re.fullmatch("/tags/([^/]+)", path)
+        run = re.fullmatch(r"/runs/(\d+)/artifacts", path)
+        artifacts = [
+            item.fields for item in self.github.artifacts if run and item.fields["workflow_run"]["id"] == int(run[1])
+        ]
         if not path:
             self.page(path, [_shown(release) for release in releases])
+        elif artifacts:
+            self.page(path, artifacts[::-1], lambda page: {"total_count": len(artifacts), "artifacts": page})
+        elif re.fullmatch(r"/artifacts/\d+/zip", path):
+            self.redirect(self.github.asset_at(path))
         elif path == "/latest" and self.github.latest:
             self.reply(200, _shown(self.github.latest))
         elif tag and unquote(tag[1]) in published:
@@ -243,21 +289,27 @@ class _Api(_Handler):
             return False
         return True
 
-    def page(self, path, items):
+    def page(self, path, items, wrap=list):
         query = parse_qs(urlsplit(self.path).query)
         size, number = min(int(query.get("per_page", [30])[0]), 100), int(query.get("page", [1])[0])
         following = f"{self.github.url}/repositories/1/releases{path}?per_page={size}&page={number + 1}"
         headers = {"Link": f'<{following}>; rel="next"'} if number * size < len(items) else {}
-        self.reply(200, items[(number - 1) * size : number * size], headers)
+        if not path and (number - 1) * size >= 1000:
+            self.reply(422, {"message": "Only the first 1000 results are available."})
+        else:
+            self.reply(200, wrap(items[(number - 1) * size : number * size]), headers)
 
     def download(self, asset):
         if self.headers.get("Accept") != "application/octet-stream":
             self.reply(200, asset.fields)
         elif self.github.redirects:
-            signed = f"{self.github.storage_url}/blob/{asset.fields['id']}?sig={SIGNATURE}{os.urandom(4).hex()}"
-            self.reply(302, b"", {"Location": signed})
+            self.redirect(asset)
         else:
             self.send_asset()
+
+    def redirect(self, asset):
+        signed = f"{self.github.storage_url}/blob/{asset.fields['id']}?sig={SIGNATURE}{os.urandom(4).hex()}"
+        self.reply(302, b"", {"Location": signed})
 
 
 def _shown(release):

@@ -10,34 +10,15 @@ from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.state import STATE_VARIABLE, JobState
 from accel_actions.wheels import local
-from accel_actions.wheels.choose import Chooser
-from accel_actions.wheels.sdk import JobSdk
-from accel_actions.wheels.wanted import parse_wanted
-from accel_actions.wheels.wheel import read_asset_name
-from tests.support.fetching import PY38, python_tags
+from accel_actions.wheels.choosing.patterns import parse_patterns
+from accel_actions.wheels.wheel import read_listed_name
+from tests.support.choosing import choose, chooser, failure
+from tests.support.fetching import PY38, python_tags, python_with
 from tests.support.machine import write
 
 
 def builds(*marks, version="1.0"):
     return [f"p-{version}{'+' if mark else ''}{mark}-py3-none-any.whl" for mark in marks]
-
-
-def chooser(tag="", python=PY38, prerelease=False, **notes):
-    job = Job({STATE_VARIABLE: JobState(**notes).text()})
-    return Chooser(python, JobSdk(job, tag), Reporter(), prerelease)
-
-
-def choose(names, wanted="p", using=None):
-    wheels = list(map(read_asset_name, names))
-    matches = {item: list(filter(item.matches, wheels)) for item in parse_wanted([wanted])}
-    return [wheel.source for wheel in (using or chooser()).choose(matches).values()]
-
-
-def failure(cause, *arguments, **options):
-    with pytest.raises(Failure) as caught:
-        choose(*arguments, **options)
-    assert caught.value.cause == cause
-    return str(caught.value)
 
 
 EVERY_VENDOR = builds(
@@ -50,17 +31,26 @@ EVERY_VENDOR = builds(
     ("tag", "mark"),
     [
         *((mark, mark) for mark in ("cpu", "cu118", "cu128", "rocm6.2", "xpu", "tpu", "ipu.sdk330", "maca3.0.0")),
-        *(("cu126", "cu121"), ("cu129", "cu128"), ("cuda12.8", "cu128"), ("+CU130", "cu130"), ("rocm6.4", "rocm6.2")),
+        *(
+            ("cu126", "cu128"),
+            ("cu124", "cu121"),
+            ("cu120", "cu121"),
+            ("cu117", "cu118"),
+            ("cu129", "cu128"),
+            ("cuda12.8", "cu128"),
+            ("+CU130", "cu130"),
+            ("rocm6.4", "rocm6.2"),
+        ),
         *(("330", "ipu.sdk330"), ("sdk320", "ipu.sdk320")),
         *(("CUDA 12.9", "cu128"), ("cuda-12.1", "cu121"), ("rocm_6.1", "rocm6.1")),
     ],
 )
-def test_a_tag_alone_picks_its_vendors_newest_build_that_runs(tag, mark):
+def test_a_tag_alone_picks_its_vendors_closest_build_that_runs(tag, mark):
     names = random.Random(tag).sample(EVERY_VENDOR, len(EVERY_VENDOR))
     assert choose(names, using=chooser(tag)) == builds(mark)
 
 
-@pytest.mark.parametrize("tag", ["cu117", "cu120", "cu140", "sdk321", "sdk340", "rocm5.7", "maca4.0.0"])
+@pytest.mark.parametrize("tag", ["cu102", "cu140", "sdk321", "sdk340", "rocm5.7", "maca4.0.0"])
 def test_another_sdks_build_or_the_cpus_is_never_taken(tag):
     message = failure("no-wheel-fits", EVERY_VENDOR, using=chooser(tag))
     assert all(f"{name}: it is built for" in message for name in EVERY_VENDOR)
@@ -72,11 +62,13 @@ def test_setups_notes_decide_unless_a_tag_is_given():
     assert choose(EVERY_VENDOR, using=chooser("cpu", accelerator="ipu", sdk_tag="320")) == builds("cpu")
 
 
-@pytest.mark.parametrize(("driver", "mark"), [((13, 0), "cu130"), ((12, 4), "cu121"), ((12, 0), "cu118")])
+@pytest.mark.parametrize(
+    ("driver", "mark"), [((13, 0), "cu130"), ((12, 4), "cu121"), ((12, 0), "cu121"), ((11, 4), "cu118")]
+)
 def test_without_a_toolkit_the_driver_decides(monkeypatch, driver, mark):
     monkeypatch.setattr(ACCELERATORS["cuda"].builds, "driver_sdk_version", lambda job: driver)
     assert choose(EVERY_VENDOR, using=chooser(accelerator="cuda")) == builds(mark)
-    assert "driver runs up to" in failure("no-wheel-fits", builds("cu140"), using=chooser(accelerator="cuda"))
+    assert "(from the driver)" in failure("no-wheel-fits", builds("cu140"), using=chooser(accelerator="cuda"))
 
 
 @pytest.mark.parametrize("notes", [{}, {"accelerator": "none"}, {"accelerator": "cuda"}, {"accelerator": "ipu"}])
@@ -121,7 +113,7 @@ def test_builds_that_differ_in_something_else_are_not_guessed_at():
 
 
 @pytest.mark.parametrize(
-    "marks", [("", "musa"), ("dtk2404", "musa"), ("cu12_torch2.4", "cu12_torch2.5"), ("cu12abiFALSE", "cu12abiTRUE")]
+    "marks", [("dtk2404", "musa"), ("cu12_torch2.4", "cu12_torch2.5"), ("cu12abiFALSE", "cu12abiTRUE")]
 )
 def test_each_glob_that_a_tie_suggests_gives_that_build(tmp_path, choose_local, marks):
     names = builds(*marks)
@@ -134,7 +126,7 @@ def test_each_glob_that_a_tie_suggests_gives_that_build(tmp_path, choose_local, 
 def test_a_tag_that_names_a_whole_build_gets_no_other():
     names = [*builds("cu124torch2.5"), *builds("cu124torch2.10", version="2.0")]
     assert choose(names, using=chooser("cu124torch2.5")) == names[:1]
-    assert "not the build cu124torch2.1" in failure("no-wheel-fits", names, using=chooser("cu124torch2.1"))
+    assert "not torch 2.1" in failure("no-wheel-fits", names, using=chooser("cu124torch2.1"))
     assert choose(builds("cu121"), using=chooser("cu124torch2.5")) == builds("cu121")
 
 
@@ -155,14 +147,8 @@ PLATFORMS = [
 @pytest.mark.parametrize(
     ("python", "index"),
     [
-        ({"libc": ("glibc", "2.17")}, 0),
         ({}, 1),
         ({"abi": "38d"}, 1),
-        ({"libc": ("glibc", "glibc 2.39")}, 2),
-        ({"machine": "aarch64"}, 3),
-        ({"is_32_bit": True}, 4),
-        ({"libc": ("musl", " 1.2.4\nDynamic Program Loader")}, 5),
-        ({"libc": ("macos", "14.2"), "machine": "arm64"}, 6),
         ({"version": "3.13.1", "abi": "313"}, 8),
         ({"version": "3.13.1", "abi": "313t"}, 9),
     ],
@@ -177,7 +163,7 @@ def test_each_candidate_says_why_it_lost():
     message = failure("no-wheel-fits", names, "p>=2")
     assert f"{names[0]}: it does not satisfy p>=2" in message
     assert f"{names[1]}: it is for cp39-cp39, not Python 3.8" in message
-    assert f"{names[2]}: it is for manylinux_2_34_x86_64, not x86_64 with glibc 2.31" in message
+    assert f"{names[2]}: it is for manylinux_2_34_x86_64, not manylinux_2_31_x86_64" in message
 
 
 def test_versions_and_build_numbers_compare_as_numbers():
@@ -204,7 +190,7 @@ def test_a_name_means_one_project_in_any_spelling():
     ],
 )
 def test_a_line_is_split_as_people_type_it(line, items):
-    assert [item.text for item in parse_wanted([line])] == items
+    assert [item.text for item in parse_patterns([line])] == items
 
 
 @pytest.mark.parametrize(
@@ -212,11 +198,11 @@ def test_a_line_is_split_as_people_type_it(line, items):
 )
 def test_an_item_that_cannot_be_fetched_is_bad_input(line):
     with pytest.raises(BadInput, match="Input wheels"):
-        parse_wanted([line])
+        parse_patterns([line])
 
 
 def test_markers_go_by_the_jobs_python():
-    (item,) = parse_wanted(["jax; python_version < '3.9'"])
+    (item,) = parse_patterns(["jax; python_version < '3.9'"])
     assert item.applies(PY38.markers)
     assert not item.applies(python_tags("3.12.1", "312").markers)
 
@@ -227,7 +213,7 @@ def test_no_asset_name_gives_a_file_outside_the_folder():
         name = "p-1.0+cu12-py3-none-any.whl"
         position = generator.randrange(len(name))
         name = name[:position] + generator.choice(["/", "../", "\\", "\n", "\0", " ", ".", "a", "é"]) + name[position:]
-        if wheel := read_asset_name(name):
+        if wheel := read_listed_name(name):
             read += 1
             assert Path("/folder", wheel.file_name).parent == Path("/folder")
             assert wheel.file_name.isascii() and wheel.file_name.isprintable()
@@ -239,7 +225,7 @@ def choose_local(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(local, "tags_of", lambda python, job: PY38)
     job = Job({STATE_VARIABLE: JobState("cuda", sdk_tag="cu126").text()})
-    return lambda *patterns: local.choose_local(patterns, job, None, Reporter())
+    return lambda *patterns: local.choose_local(patterns, job, python_with(), Reporter())
 
 
 def test_local_patterns_give_one_file_a_project(tmp_path, choose_local):
@@ -276,3 +262,47 @@ def test_the_newest_build_does_not_win_where_builds_need_different_things(names)
 
 def test_a_cpu_mark_joined_to_another_is_still_a_cpu_build():
     failure("no-wheel-fits", builds("pt24cpu"), using=chooser("cu128"))
+
+
+@pytest.mark.parametrize("mark", ["musa", "dtk2404", "rocm6.2", "hpu.1.21.2", "vulkan"])
+@pytest.mark.parametrize("tag", ["cu128", "cpu"])
+def test_another_vendors_or_an_unknown_mark_never_beats_a_plain_wheel(mark, tag):
+    assert choose([*builds(mark), *builds(mark, version="2.0"), *builds("")], using=chooser(tag)) == builds("")
+
+
+@pytest.mark.parametrize("mark", ["g1a2b3c4", "git1a2b3c.d20250101", "20250101", "4e1c9fa.dirty"])
+def test_a_commit_or_a_date_is_no_mark(mark):
+    assert choose([*builds(""), *builds(mark, version="2.0")], using=chooser("cu128")) == builds(mark, version="2.0")
+
+
+def test_a_build_that_adds_to_a_mark_is_taken_only_when_asked_for():
+    names = builds("cu128.debug", "cu128")
+    assert choose(names, using=chooser("cu128")) == names[1:]
+    assert choose(names, using=chooser("cu128.debug")) == choose(names, "*debug*", chooser("cu128")) == names[:1]
+
+
+@pytest.mark.parametrize("spell", [str, str.upper, lambda name: name.replace("+", "%2B")])
+def test_a_wheel_named_in_full_is_taken(capsys, spell):
+    (name,) = builds("cu130")
+    assert choose(EVERY_VENDOR, spell(name[:-4]) + ".whl", chooser("cu128")) == [name]
+    assert "named in full, but it is built for cuda 13.0" in capsys.readouterr().err
+
+
+def test_of_several_full_names_the_one_that_fits_is_taken():
+    assert choose(EVERY_VENDOR, " ".join(builds("cu130", "cu128")), chooser("cu128")) == builds("cu128")
+
+
+@pytest.mark.parametrize(
+    ("names", "reason"),
+    [
+        (builds("cu128"), "it is built for cuda 12.8, and it is the only wheel"),
+        (builds("cu128", "cpu"), "no other of the 2 wheels fits"),
+        (builds("cu128", "cu126"), "+cu126-py3-none-any.whl, is for a less close SDK"),
+        (builds("cu128", ""), "is not built for this job"),
+        ([*builds(""), *builds("", version="0.9")], "is older"),
+    ],
+)
+def test_the_log_says_why_the_winner_won(capsys, names, reason):
+    choose(names, using=chooser("cu128"))
+    log = capsys.readouterr().err
+    assert log.startswith(f"Chose {names[0]}: ") and reason in log

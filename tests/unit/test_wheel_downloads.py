@@ -1,9 +1,12 @@
 import os
 import random
+import threading
+import zipfile
 
 import pytest
 
-from accel_actions.wheels import client, download, store
+from accel_actions.wheels import store
+from accel_actions.wheels.network import client, download
 from tests.support.fetching import NAME, Fetching
 from tests.support.github import answer, hang_up, sending, sha256
 
@@ -103,7 +106,7 @@ def test_an_asset_that_vanishes_is_explained(fetching, github):
 @pytest.mark.parametrize("size", [100, LARGE])
 def test_a_file_longer_than_its_asset_fails(fetching, github, announce, size):
     fetching.publish(size, digest=None).fields["size"] -= 1
-    github.faults["storage"] = [sending(announce=announce, ranges=announce)]
+    github.faults["storage"] = [sending(announce=announce, ranges=announce)] * 2
     fetching.fails("download-damaged")
 
 
@@ -185,9 +188,8 @@ def test_a_damaged_download_with_no_digest_does_not_outlast_its_job(fetching, gi
     altered = answer(200, whole[:900] + bytes(8) + whole[908:])
     github.faults["storage"] = [altered, answer(200, bytes(len(whole))), altered]
     fetching.fails("hash-mismatch", sha256=pins)
-    fetching.run()
-    assert "no readable wheel metadata" in fetching.log and not list(fetching.cache.rglob("*.whl"))
-    fetching.run()
+    assert "not a whole archive" in fetching.fails("download-damaged")
+    assert not list(fetching.cache.rglob("*.whl"))
     assert not fetching.gets(asset, sha256=pins).cache_hit
     assert [file.stem for file in fetching.cache.rglob("*.whl")] == pins
 
@@ -230,3 +232,63 @@ def test_the_cache_survives_edits_and_notices_damage_and_replacement(fetching, g
 
     replaced = github.upload(github.latest, fetching.wheel(code="new = 1"), **fields)
     assert not fetching.gets(replaced).cache_hit
+
+
+@pytest.mark.parametrize("etags", [True, False])
+def test_a_file_that_changes_between_ranges_is_never_spliced(fetching, github, etags):
+    asset, github.etags = fetching.publish(LARGE, digest=None), etags
+    old, asset.file = asset.file, fetching.folder / "new"
+    with zipfile.ZipFile(old) as before, zipfile.ZipFile(asset.file, "w") as after:
+        for member in before.namelist():
+            with after.open(member, "w", force_zip64="filler" in member) as stream:
+                stream.write(before.read(member)[:: -1 if "filler" in member else 1])
+    assert asset.file.stat().st_size == old.stat().st_size
+    github.faults["storage"] = [sending(file=old)]
+    fetching.gets(asset)
+    assert "downloaded again" in fetching.log and fetching.gets(asset).cache_hit
+
+
+@pytest.mark.parametrize(
+    "refuse", [answer(503), answer(429), answer(429, Retry_After=1), answer(403), hang_up], ids=range(5)
+)
+@pytest.mark.parametrize("allowed", [1, 2])
+def test_a_server_that_allows_few_connections_is_waited_for(fetching, github, allowed, refuse):
+    slots = threading.Semaphore(allowed)
+
+    def limited(handler):
+        if not slots.acquire(blocking=False):
+            return refuse(handler)
+        try:
+            return handler.send_asset()
+        finally:
+            slots.release()
+
+    fetching.really_pauses = True
+    github.rate, github.faults["storage"] = 5 * LARGE, [limited] * 500
+    fetching.gets(fetching.publish(LARGE))
+    assert len(ranges(github)) < 40
+
+
+def test_one_file_that_keeps_failing_ends_the_step(fetching, github):
+    fetching.publish(LARGE)
+    broken = github.upload(github.latest, fetching.wheel("q-1-py3-none-any.whl"))
+    github.faults["storage"] = [lambda h: h.reply(500, b"") if github.asset_at(h.path) is broken else h.serve()] * 99
+    assert "q-1-" in fetching.fails("download-failed", wheels="p q")
+
+
+def test_a_rolling_releases_wheel_is_saved_under_its_true_version(fetching, github):
+    wheel = fetching.wheel("p-1.33.7.preview-py3-none-any.whl", version="0.50.0.dev0")
+    asset = github.upload(github.release("continuous-release_main"), wheel)
+    for _ in range(2):
+        assert fetching.gets(asset).files[0].name == "p-0.50.0.dev0-py3-none-any.whl"
+    assert "is really version 0.50.0.dev0" in fetching.log
+    fetching.fails("wheel-misnamed", wheels="p>1")
+
+
+def test_a_version_that_the_choice_went_by_is_no_placeholder(fetching, github):
+    stale = fetching.wheel("p-2.0-py3-none-any.whl", version="1.0")
+    github.release("v2.0", [stale])
+    fetching.fails("wheel-misnamed")
+    github.release("nightly", [stale, fetching.wheel("p-1.5-py3-none-any.whl")])
+    fetching.fails("wheel-misnamed")
+    assert fetching.run(stale.name).files[0].name == NAME

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.fetching import NAME, TOKEN, Fetching
 from tests.support.github import answer, hang_up
+from tests.support.release_wheels import make_wheel
 
 
 @pytest.fixture
@@ -64,7 +65,7 @@ def test_only_prereleases_says_how_to_admit_them(fetching, github):
 def test_an_empty_latest_release_does_not_fall_back(fetching, github):
     fetching.publish()
     github.release("v2")
-    assert "It has no assets" in fetching.fails("wheel-not-found")
+    assert "It has no files" in fetching.fails("wheel-not-found")
 
 
 def test_a_wheel_is_found_among_many_assets(fetching, github):
@@ -192,3 +193,42 @@ def test_bad_input_is_named_before_any_request(fetching, github, inputs):
 def test_an_api_url_with_no_scheme_is_bad_input(fetching, github, monkeypatch):
     monkeypatch.setenv("GITHUB_API_URL", github.url.partition("://")[2])
     assert "GITHUB_API_URL" in fetching.fails("bad-input")
+
+
+def test_a_list_that_github_cuts_short_is_still_used(fetching, github):
+    for number in range(1200):
+        github.release(f"nightly-{number}", prerelease=True)
+    github.upload(github.releases[-1], fetching.wheel())
+    github.releases.reverse()
+    assert fetching.run(prerelease=True).tag == fetching.run(tag="nightly-*", prerelease=True).tag == "nightly-1199"
+    fetching.fails("release-not-found", tag="nightly-1?", prerelease=True)
+    assert "only the newest 1,000" in fetching.log
+
+
+@pytest.mark.parametrize("last", ["", "-cu121", "-metal"])
+@pytest.mark.parametrize("tag", ["latest", "v0.3.*"])
+def test_a_release_for_each_sdk_as_llama_cpp_python_has(fetching, github, last, tag):
+    for version, mark in [("0.3.3", "-cu128"), *(("0.3.4", mark) for mark in ("", "-cu121", "-cu124", "-metal"))]:
+        platform = "macosx_11_0_arm64" if mark == "-metal" else "linux_x86_64"
+        wheel = make_wheel(fetching.folder / mark, f"p-{version}-cp38-cp38-{platform}.whl", code=f"# {mark}")
+        release = github.release(f"v{version}{mark}", [wheel])
+        if (version, mark) == ("0.3.4", last):
+            release.fields["published_at"], latest = "2030-01-01T00:00:00Z", release
+    github.latest = latest
+    tags = {sdk: fetching.run(tag=tag, sdk_tag=sdk).tag for sdk in ("cu121", "cu128", "cpu")}
+    assert tags == {"cu121": "v0.3.4-cu121", "cu128": "v0.3.4-cu124", "cpu": "v0.3.4"}
+    assert "built for cuda 12.4, not cuda 13.0" in fetching.fails("no-wheel-fits", tag="v0.3.4-cu124", sdk_tag="cu130")
+
+
+def test_a_tags_mark_leaves_alone_a_pure_helper_and_a_wheel_with_its_own(fetching, github):
+    names = [NAME, "q-1.0+cu130-cp38-cp38-linux_x86_64.whl"]
+    github.release("v1-cu124", map(fetching.wheel, names))
+    assert [file.name for file in fetching.run("p q", sdk_tag="cu130").files] == names
+
+
+def test_a_token_that_is_withheld_from_another_host_is_explained(fetching, github, monkeypatch):
+    fetching.publish()
+    monkeypatch.setenv("GITHUB_API_URL", "https://git.example.com/api/v3")
+    assert "withheld" in fetching.fails("repository-not-found", api_url=github.url, job_token=TOKEN)
+    assert not any("Authorization" in request.headers for request in github.seen)
+    fetching.run(api_url=github.url, job_token="the job's")

@@ -7,6 +7,9 @@ from accel_actions.versions import Numbers
 
 
 class Builds:
+    # A framework is built for one version of this SDK and brings it along, so its extensions go by that version.
+    comes_with_frameworks = False
+
     def sdk_tag(self, version: str) -> str:
         """The `sdk-tag` output for an SDK's version, which is empty when there is no SDK."""
         return ""
@@ -21,6 +24,10 @@ class Builds:
     def can_run(self, built_for: Numbers, available: Numbers) -> bool:
         """Whether a wheel that `read_mark` read as `built_for` runs on the SDK that `read_tag` read as `available`."""
         return built_for == available
+
+    def closeness(self, built_for: Numbers, available: Numbers) -> Numbers:
+        """Of two builds that run, the one with the greater value is the better."""
+        return built_for
 
     def driver_sdk_version(self, job: Job) -> Numbers:
         """For a job with no SDK, whose wheels bring their runtime: the newest version that the driver runs."""

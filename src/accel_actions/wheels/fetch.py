@@ -1,33 +1,32 @@
-"""From a request to verified wheels in a folder."""
+"""From what a source offers to verified wheels in a folder."""
 
 from __future__ import annotations
 
 import errno
 import os
+import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Sequence
 
 from accel_actions.errors import BadInput, Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.results import Table
 from accel_actions.system import runner
-from accel_actions.system.cache import Cache
-from accel_actions.system.cache_room import make_room
 from accel_actions.system.interpreter import Interpreter
-from accel_actions.wheels.choose import Chooser
-from accel_actions.wheels.client import Client
-from accel_actions.wheels.download import damaged, download, size_text
-from accel_actions.wheels.releases import Asset, Releases
-from accel_actions.wheels.request import Request
-from accel_actions.wheels.sdk import JobSdk
-from accel_actions.wheels.store import Entry, copy_and_hash, copy_intact, partial_file, remove_abandoned
-from accel_actions.wheels.tags import tags_of
-from accel_actions.wheels.wanted import Wanted
-from accel_actions.wheels.wheel import Wheel, check_contents, read_asset_name
-
-__all__ = ["Fetched", "Request", "fetch"]
+from accel_actions.wheels.choosing.chooser import Candidates, Chooser
+from accel_actions.wheels.choosing.framework import framework_of, installed_in, packed_in
+from accel_actions.wheels.choosing.job_build import JobBuild
+from accel_actions.wheels.choosing.marks import marks_of
+from accel_actions.wheels.choosing.python_tags import tags_of
+from accel_actions.wheels.contents import declared_in
+from accel_actions.wheels.delivery import Arrival, Delivery
+from accel_actions.wheels.network.download import size_text
+from accel_actions.wheels.offer import Offer
+from accel_actions.wheels.store import remove_abandoned
+from accel_actions.wheels.wheel import Wheel
 
 
 @dataclass(frozen=True)
@@ -37,56 +36,55 @@ class Fetched:
     path: Path
     cache_hit: bool  # nothing had to be downloaded
     table: Table
+    torch_extensions: list[Wheel]  # those that were chosen by their marks, and not by the user
 
 
-@dataclass
-class _Item:
-    wheel: Wheel
-    asset: Asset
-    entry: Entry
-    arriving: Path  # the download, which the cache keeps once it has passed
-    staged: Path  # where it waits, beside its final place, until every wheel has passed
-    sha256: str = ""
-    from_cache: bool = False
-
-
-def fetch(request: Request, job: Job, python: Interpreter, reporter: Reporter) -> Fetched:
-    sdk = JobSdk(job, request.sdk_tag)
-    folder = _destination(request.path)
-    chooser = Chooser(tags_of(python, job), sdk, reporter, request.prerelease)
-    client = Client(request.api_url, request.token, request.input("token"))
-    tag, assets = Releases(client, request, reporter).find()
-    reporter.info(f"Release {tag} of {request.source}, for {chooser.python.interpreter} and {sdk}")
-    chosen = _choose(request, tag, assets, chooser)
-    for wheel, asset in chosen.items():
-        request.pins.check(wheel, asset.sha256)
-    cache = Cache(request.cache_dir)
-    _make(folder)
-    remove_abandoned(folder)
+def fetch(offer: Offer, job: Job, python: Interpreter, reporter: Reporter) -> Fetched:
+    request, tags = offer.request, tags_of(python, job)
+    frameworks = installed_in(python, replaced=offer.projects)
+    build = JobBuild(job, frameworks, request.sdk_tag)
+    reporter.info(f"Looking in {offer.listing.place}, for {tags.interpreter} and {build}")
+    has_variants = any(item.is_variant for item in offer.wheels.values())
+    projects = offer.candidates(tags.markers, with_variants=has_variants and bool(build.sdk))
+    folder = _prepared_folder(request.path)
+    first = [project for project in projects if framework_of(project) and offer.depends_on_framework]
     with ExitStack() as stack:
-        items = []
-        for wheel, asset in chosen.items():
-            entry = Entry(cache, asset)
-            arriving, staged = (stack.enter_context(partial_file(place)) for place in (entry.folder, folder))
-            items.append(_Item(wheel, asset, entry, arriving, staged))
-        make_room(cache, sum(asset.size for asset in chosen.values()))
-        _download([item for item in items if not _take_from_cache(item, request, reporter)], client, reporter)
-        for item in items:
-            _check_and_keep(item, request, reporter)
-        files = [item.staged.replace(folder / item.wheel.file_name) for item in items]
-    return Fetched(tag, files, folder, all(item.from_cache for item in items), _table(request, tag, items))
+        delivery = Delivery(offer, folder, stack, reporter)
+        arrivals: dict[str, Arrival] = {}
+        names: dict[str, Wheel] = {}
+        # A framework that is fetched too decides which extensions fit.
+        for group in filter(None, (first, [project for project in projects if project not in first])):
+            chooser = Chooser(tags, JobBuild(job, frameworks, request.sdk_tag), reporter, request.prerelease)
+            for project, arrival in zip(group, delivery.bring([chooser.choose(projects[name]) for name in group])):
+                arrivals[project], names[project] = arrival, _truly_named(arrival, projects[project], offer, chooser)
+                frameworks.update(packed_in(arrival.staged, arrival.wheel))
+                _warn_if_unverified(arrival, offer, reporter)
+        files = [arrivals[project].staged.replace(folder / names[project].file_name) for project in projects]
+    chosen = [arrivals[project] for project in projects]
+    tag = offer.listing.tag and next((offer.wheels[item.wheel].label for item in chosen), offer.listing.tag)
+    unnamed = [item.wheel for item in chosen if not projects[item.wheel.project].is_named_in_full(item.wheel)]
+    extensions = [wheel for wheel in unnamed if marks_of(wheel).needs_torch and not request.sdk_tag]
+    return Fetched(
+        tag, files, folder, all(item.from_cache for item in chosen), _table(offer, chosen, files), extensions
+    )
 
 
-def _destination(path: str) -> Path:
+def check_after_install(fetched: Fetched, job: Job, python: Interpreter) -> None:
+    """The installer is free to bring in another torch than the one that the wheels were chosen for."""
+    build = JobBuild(job, installed_in(python)) if fetched.torch_extensions else None
+    for wheel in fetched.torch_extensions:
+        if build and (objection := build.torch_objection(marks_of(wheel)) or build.sdk_objection(marks_of(wheel))):
+            problem = f"{wheel} does not fit the torch that was installed with it"
+            remedy = "pin torch in packages, to a build that one of the wheels is made for."
+            raise Failure("no-wheel-fits", problem, [f"{objection[0].upper()}{objection[1:]}."], remedy=remedy)
+
+
+def _prepared_folder(path: str) -> Path:
     temporary = runner.temporary_folder()
     if not path and temporary:
-        return temporary / f"wheels-{os.urandom(4).hex()}"  # a new one, so that it holds this call's wheels only
-    if "\n" in path or "\r" in path:
-        raise BadInput("path", "it has more than one line", "one folder")
-    return Path(os.path.abspath(os.path.expanduser(path or "wheels")))
-
-
-def _make(folder: Path) -> None:
+        folder = temporary / f"wheels-{os.urandom(4).hex()}"  # a new one, so that it holds this call's wheels only
+    else:
+        folder = Path(os.path.abspath(os.path.expanduser(path or "wheels")))
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -95,78 +93,42 @@ def _make(folder: Path) -> None:
         raise BadInput("path", f"{folder} cannot be made a folder", "a writable folder", [str(error)]) from None
     if not os.access(folder, os.W_OK):
         raise BadInput("path", f"{folder} cannot be written to", "a writable folder")
+    remove_abandoned(folder)
+    return folder
 
 
-def _choose(request: Request, tag: str, assets: list[Asset], chooser: Chooser) -> dict[Wheel, Asset]:
-    wheels = {wheel: asset for asset in assets if (wheel := read_asset_name(asset.name))}
-    wanted = [item for item in request.wanted if item.applies(chooser.python.markers)]
-    uploaded = [wheel for wheel, asset in wheels.items() if asset.is_uploaded]
-    matches = {item: list(filter(item.matches, uploaded)) for item in wanted}
-    for item in wanted:
-        if not matches[item]:
-            raise _not_in_release(item, request, tag, assets)
-    for wheel, asset in wheels.items():
-        if not asset.is_uploaded and any(item.matches(wheel) for item in wanted):
-            chooser.reporter.warning(f"{asset.name} is passed over, because its upload is not finished.")
-    return {wheel: wheels[wheel] for wheel in chooser.choose(matches).values()}
-
-
-def _not_in_release(wanted: Wanted, request: Request, tag: str, assets: list[Asset]) -> Failure:
-    names = list(map(_described, assets))
-    listing = [*names[:30], f"and {len(names) - 30} more." if len(names) > 30 else ""]
-    return Failure(
-        "wheel-not-found",
-        f"Release {tag} of {request.source} has no wheel that matches {wanted.text}",
-        ["Its assets:", *listing] if assets else ["It has no assets."],
-        remedy=f"correct wheels, or set {request.input('tag')} to another release or to a glob such as 'product-v*'.",
-    )
-
-
-def _described(asset: Asset) -> str:
-    if asset.name.endswith(".whl") and not read_asset_name(asset.name):
-        return f"{asset.name} (not a valid wheel name, which is PROJECT-VERSION-PYTHON-ABI-PLATFORM.whl)"
-    return asset.name + ("" if asset.is_uploaded else " (its upload is not finished)")
-
-
-def _take_from_cache(item: _Item, request: Request, reporter: Reporter) -> bool:
-    if stored := item.entry.stored({item.asset.sha256} if item.asset.sha256 else request.pins.of(item.wheel)):
-        item.from_cache, item.sha256 = copy_intact(stored, item.staged), stored.stem
-        if not item.from_cache:
-            reporter.warning(f"The cached copy of {item.asset.name} was damaged, so it is fetched again.")
-    return item.from_cache
-
-
-def _download(items: list[_Item], client: Client, reporter: Reporter) -> None:
-    if not items:
-        return
-    reporter.info(f"Downloading {size_text(sum(item.asset.size for item in items))}")
-    download({item.asset: item.arriving for item in items}, client, reporter)
-    for item in items:
-        item.sha256 = copy_and_hash(item.arriving, item.staged)
-
-
-def _check_and_keep(item: _Item, request: Request, reporter: Reporter) -> None:
-    wheel, is_verified = item.wheel, bool(item.asset.sha256 or request.pins)
-    if item.asset.sha256 not in ("", item.sha256):
-        raise damaged(item.asset, f"GitHub's digest: {item.asset.sha256}", f"Received:        {item.sha256}")
-    request.pins.check(wheel, item.sha256)
-    is_readable = check_contents(wheel, item.staged)
-    if not item.from_cache and (is_verified or is_readable):
-        item.entry.keep(item.arriving, item.sha256)
-    if not is_readable:
-        reporter.warning(f"{wheel.source} has no readable wheel metadata, so it will not install.")
+def _truly_named(arrival: Arrival, candidates: Candidates, offer: Offer, chooser: Chooser) -> Wheel:
+    """The choice went by the name, so the metadata may differ from it only where the version is a placeholder."""
+    wheel, declared, warn = arrival.wheel, declared_in(arrival.staged), chooser.reporter.warning
+    if not declared:
+        warn(f"{wheel.source} has no readable wheel metadata, so it will not install.")
+    elif not declared.agrees_with(wheel):
+        true = declared.renamed(wheel)
+        is_one_version = len({other.version.public for other in candidates.wheels}) == 1
+        is_rolling = is_one_version and not re.search(r"^v?\d|\d\.\d", offer.listing.tag)
+        keeps_marks = not marks_of(wheel) or marks_of(wheel) == marks_of(true)
+        is_placeholder = is_rolling and keeps_marks and not chooser.objection(true, candidates.patterns)
+        if declared.project != wheel.project or not (is_placeholder or candidates.is_named_in_full(wheel)):
+            raise declared.contradiction(wheel)
+        warn(f"{wheel.source} is really version {declared.version}; it is saved as {true.file_name}.")
+        return true
     if wheel.file_name != wheel.source:
-        reporter.warning(f"{wheel.source} lost its + when it was uploaded; it is saved as {wheel.file_name}.")
-    if not is_verified:
-        advice = f"To pin it, add this line to {request.input('sha256')}:\n{item.sha256}  {wheel.source}"
-        reporter.warning(f"{wheel.source} is not verified, except for its size: GitHub has no digest for it. {advice}")
+        warn(f"{wheel.source} lost its + when it was uploaded; it is saved as {wheel.file_name}.")
+    return wheel
 
 
-def _table(request: Request, tag: str, items: list[_Item]) -> Table:
-    def row(item: _Item) -> list[str]:
-        checks = {"GitHub's digest": bool(item.asset.sha256), request.input("sha256"): bool(request.pins)}
+def _warn_if_unverified(arrival: Arrival, offer: Offer, reporter: Reporter) -> None:
+    name, request = arrival.wheel.source, offer.request
+    if not (arrival.file.digest or request.pins):
+        advice = f"To pin it, add this line to {request.input('sha256')}:\n{arrival.sha256}  {name}"
+        reporter.warning(f"{name} is a whole archive, but is not verified: its source has no digest for it. {advice}")
+
+
+def _table(offer: Offer, arrivals: Sequence[Arrival], files: Sequence[Path]) -> Table:
+    def row(arrival: Arrival, file: Path) -> list[str]:
+        checks = {"its source's digest": arrival.file.digest, offer.request.input("sha256"): offer.request.pins}
         verified = " and ".join(name for name, done in checks.items() if done) or "not verified: no digest"
-        origin = "cache" if item.from_cache else "download"
-        return [item.wheel.file_name, size_text(item.asset.size), origin, verified]
+        return [file.name, size_text(file.stat().st_size), "cache" if arrival.from_cache else "download", verified]
 
-    return Table(f"Wheels from {request.source} {tag}", ["File", "Size", "From", "Verified by"], list(map(row, items)))
+    header = ["File", "Size", "From", "Verified by"]
+    return Table(f"Wheels from {offer.listing.place}", header, list(map(row, arrivals, files)))

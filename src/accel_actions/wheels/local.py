@@ -11,37 +11,57 @@ from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.system.interpreter import Interpreter
-from accel_actions.wheels.choose import Chooser
-from accel_actions.wheels.sdk import JobSdk
-from accel_actions.wheels.tags import tags_of
-from accel_actions.wheels.wanted import Wanted
-from accel_actions.wheels.wheel import Wheel, read_name
+from accel_actions.wheels.choosing.chooser import Chooser, by_project
+from accel_actions.wheels.choosing.framework import framework_of, installed_in, packed_in
+from accel_actions.wheels.choosing.job_build import JobBuild, depends_on_framework
+from accel_actions.wheels.choosing.marks import marks_of
+from accel_actions.wheels.choosing.patterns import WheelPattern
+from accel_actions.wheels.choosing.python_tags import tags_of
+from accel_actions.wheels.wheel import NAME_FORM, Wheel, read_name
 
 
-def choose_local(patterns: Sequence[str], job: Job, python: Interpreter, reporter: Reporter) -> dict[str, list[Path]]:
-    """The best wheel of each project that a pattern matches, as absolute paths. A project has one file in all."""
-    matches = {Wanted(pattern): _wheels_matching(pattern) for pattern in patterns}
-    best = Chooser(tags_of(python, job), JobSdk(job), reporter).choose(matches)
+def projects_tied_to_a_framework(globs: Sequence[str]) -> set[str]:
+    """The projects whose best wheel depends on the job's framework."""
+    wheels = [wheel for text in globs for wheel in _wheels_matching(text)]
+    return {wheel.project for wheel in wheels if depends_on_framework(marks_of(wheel))}
+
+
+def choose_local(globs: Sequence[str], job: Job, python: Interpreter, reporter: Reporter) -> dict[str, list[Path]]:
+    """The best wheel of each project that a glob matches, as absolute paths. A project has one file in all."""
+    matches = {WheelPattern(text): _wheels_matching(text) for text in globs}
+    projects, tags, best = by_project(matches), tags_of(python, job), {}
+    frameworks = installed_in(python, replaced=projects)
+    for project in sorted(projects, key=framework_of, reverse=True):  # a framework comes before its extensions
+        wheel = Chooser(tags, JobBuild(job, frameworks), reporter).choose(projects[project])
+        best[project] = Path(wheel.source)
+        frameworks.update(packed_in(best[project], wheel))
     return {
-        wanted.text: list(dict.fromkeys(Path(best[wheel.project].source) for wheel in wheels))
-        for wanted, wheels in matches.items()
+        pattern.text: list(dict.fromkeys(best[wheel.project] for wheel in wheels))
+        for pattern, wheels in matches.items()
     }
 
 
-def _wheels_matching(pattern: str) -> list[Wheel]:
+def files_matching(pattern: str) -> list[str]:
     path = os.path.expanduser(pattern)
     found = [path] if os.path.isfile(path) else sorted(glob.glob(path, recursive=True))
-    files = [os.path.abspath(file) for file in found if os.path.isfile(file)]
-    wheels = {file: read_name(os.path.basename(file), file) for file in files}
+    return [os.path.abspath(file) for file in found if os.path.isfile(file)]
+
+
+def no_match(pattern: str) -> Failure:
+    return Failure(
+        "wheel-not-found",
+        f"No wheel matches {pattern}",
+        [f"The working directory is {os.getcwd()}."],
+        remedy="build or download the wheel in an earlier step, or correct the pattern.",
+    )
+
+
+def _wheels_matching(pattern: str) -> list[Wheel]:
+    wheels = {file: read_name(os.path.basename(file), file) for file in files_matching(pattern)}
     misnamed = [file for file, wheel in wheels.items() if not wheel and file.endswith(".whl")]
     if misnamed:
-        remedy = "give it the name that it was built with: PROJECT-VERSION-PYTHON-ABI-PLATFORM.whl."
+        remedy = f"give it the name that it was built with: {NAME_FORM}."
         raise Failure("wheel-misnamed", f"{misnamed[0]} does not have a wheel's name", remedy=remedy)
     if not any(wheels.values()):
-        raise Failure(
-            "wheel-not-found",
-            f"No wheel matches {pattern}",
-            [f"The working directory is {os.getcwd()}."],
-            remedy="build or download the wheel in an earlier step, or correct the pattern.",
-        )
+        raise no_match(pattern)
     return [wheel for wheel in wheels.values() if wheel]

@@ -1,4 +1,4 @@
-"""The hashes that a workflow pins. Unlike GitHub's digest, they also catch an asset that was replaced."""
+"""The hashes that a workflow pins. Unlike a source's own digest, they also catch a file that was replaced."""
 
 from __future__ import annotations
 
@@ -42,5 +42,5 @@ class Pins:
                 "hash-mismatch",
                 f"{wheel.source} is not the file that {self._input_name} pins",
                 [f"Pinned: {', '.join(sorted(pinned))}", f"Found:  {sha256}"],
-                remedy="find out who replaced the asset, and update the hash only if that was meant.",
+                remedy="find out who replaced the file, and update the hash only if that was meant.",
             )

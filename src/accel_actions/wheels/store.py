@@ -1,4 +1,4 @@
-"""Wheels in the cache. An entry is named after its hash and appears by one rename, so jobs need no lock."""
+"""Wheels in the cache. An entry is named after its hash and appears by one rename, so readers need no lock."""
 
 from __future__ import annotations
 
@@ -11,28 +11,59 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Collection, Iterator
 
-from accel_actions.system.cache import Cache
-from accel_actions.wheels.releases import Asset
+from accel_actions.reporting import Reporter
+from accel_actions.system import runner
+from accel_actions.system.cache import Cache, digest
+from accel_actions.system.cache_contents import entries, note_size
+from accel_actions.system.locking import try_lock, wait_for_lock
+from accel_actions.wheels.choosing.marks import marks_of
+from accel_actions.wheels.wheel import Wheel
 
 _ABANDONED_SECONDS = 6 * 3600
 _PARTIAL = ".accel-actions-{}.part"
+_USES = "uses"  # it grows by a byte with each
 
 
-class Entry:
-    """Each asset has a partition to itself, so that last month's nightly builds age out while today's are in use."""
+class Shelf:
+    """One wheel's place in the cache. `identity` is whatever proves its contents unchanged."""
 
-    def __init__(self, cache: Cache, asset: Asset) -> None:
-        self.folder = cache.partition("wheels", asset.sha256 or (asset.url, asset.updated, asset.size))
+    def __init__(self, cache: Cache, wheel: Wheel, identity: object) -> None:
+        self._cache, self._name = cache, wheel.file_name
+        build = digest(runner.trust_scope(), sorted(map(str, wheel.tags)), str(marks_of(wheel)))
+        self._kind = f"wheel-{wheel.project[:100]}-{build[:6]}"
+        self.folder = cache.partition(self._kind, identity)
         remove_abandoned(self.folder)
 
     def stored(self, hashes: Collection[str]) -> Path | None:
         """A copy with one of the hashes. Where none is known, whichever was kept."""
         return next((file for file in self.folder.glob("*.whl") if not hashes or file.stem in hashes), None)
 
+    @contextmanager
+    def turn_to_download(self, reporter: Reporter) -> Iterator[None]:
+        lock = self.folder / "download.lock"
+        if not (stream := try_lock(lock)):
+            reporter.info(f"Waiting for another job, which is downloading {self._name}")
+        with stream or wait_for_lock(lock, _ABANDONED_SECONDS):
+            yield
+
     def keep(self, download: Path, sha256: str) -> None:
         kept = download.replace(self.folder / f"{sha256}.whl")
         for other in set(self.folder.glob("*.whl")) - {kept}:
             other.unlink(missing_ok=True)
+        self.count_use()
+
+    def count_use(self) -> None:
+        with suppress(OSError), (self.folder / _USES).open("ab") as stream:
+            stream.write(b".")
+
+    def drop_superseded(self) -> None:
+        """A build that one job used is most likely an old commit's. Its count stays, so a second download is kept."""
+        for entry in entries(self._cache, self._kind):
+            for file in entry.path.glob("*.whl"):
+                with suppress(OSError):
+                    if (entry.path / _USES).stat().st_size == 1 and not entry.is_locked():
+                        file.unlink()
+                        note_size(entry.path, 0)
 
 
 def remove_abandoned(folder: Path) -> None:
@@ -67,14 +98,19 @@ def copy_and_hash(source: Path, target: Path) -> str:
     """A copy and not a link, so that editing the fetched file leaves the cache alone."""
     # Both read one open file, in case another job replaces the entry meanwhile.
     with source.open("rb", buffering=0) as stream, ThreadPoolExecutor(1) as pool, target.open("wb") as copy:
-        hashing = pool.submit(_sha256, stream.fileno())
+        hashing = pool.submit(_hash, stream.fileno(), "sha256")
         shutil.copyfileobj(stream, copy, 2**18)
         return hashing.result()
 
 
-def _sha256(descriptor: int) -> str:
-    digest, offset = hashlib.sha256(), 0
+def hash_of(file: Path, algorithm: str = "sha256") -> str:
+    with file.open("rb") as stream:
+        return _hash(stream.fileno(), algorithm)
+
+
+def _hash(descriptor: int, algorithm: str) -> str:
+    state, offset = hashlib.new(algorithm), 0
     while block := os.pread(descriptor, 2**20, offset):
-        digest.update(block)
+        state.update(block)
         offset += len(block)
-    return digest.hexdigest()
+    return state.hexdigest()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from accel_actions.accelerators import marks
 from accel_actions.accelerators.builds import Builds
 from accel_actions.accelerators.cuda import driver
 from accel_actions.job import Job
@@ -12,6 +11,8 @@ from accel_actions.versions import Numbers, numbers
 
 
 class CudaBuilds(Builds):
+    comes_with_frameworks = True
+
     def sdk_tag(self, version: str) -> str:
         return "cu{}{}".format(*numbers(version), 0) if numbers(version) else ""
 
@@ -21,7 +22,7 @@ class CudaBuilds(Builds):
         if not found:
             return None
         digits, minor = found.groups()
-        if not digits:
+        if not digits or len(digits) > 4:  # a date is no version
             return ()
         if len(digits) > 2:
             return int(digits[:2]), int(digits[2:])
@@ -30,8 +31,17 @@ class CudaBuilds(Builds):
         return (int(digits), int(minor)) if minor else (int(digits),)
 
     def can_run(self, built_for: Numbers, available: Numbers) -> bool:
-        """A toolkit has one major version's libraries, and runs what was built with it or an earlier minor."""
-        return marks.same_major_and_no_newer(built_for, available)
+        """The libraries keep their names and their ABI within a major version."""
+        return built_for[:1] == available[:1]
+
+    def closeness(self, built_for: Numbers, available: Numbers) -> Numbers:
+        """The nearest minor, and the older of two that are as near."""
+        if len(built_for) < 2 or len(available) < 2 or built_for[0] != available[0]:
+            return (*built_for[:1], -100, *built_for[1:])
+        return built_for[0], -abs(built_for[1] - available[1]), -built_for[1]
 
     def driver_sdk_version(self, job: Job) -> Numbers:
         return driver.cuda_version(job)
+
+    def driver_can_run(self, built_for: Numbers, driver: Numbers) -> bool:
+        return built_for[:1] <= driver[:1]

@@ -14,7 +14,7 @@ from accel_actions.errors import Failure
 from accel_actions.system import host
 
 # NODE_EXTRA_CA_CERTS is how a runner's own actions are told about a company's CA.
-_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE")
 # Listed because a conda or standalone Python looks only in its own prefix.
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")
 
@@ -23,7 +23,7 @@ class TrustingAdapter(HTTPAdapter):
     """Verifies every connection against one context, where requests would read a bundle again for each."""
 
     @cached_property
-    def _context(self) -> ssl.SSLContext:
+    def context(self) -> ssl.SSLContext:
         # Not create_default_context(): from Python 3.13 that rejects many company proxies' certificates for their form.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.minimum_version = ssl.TLSVersion.TLSv1_2
@@ -37,10 +37,10 @@ class TrustingAdapter(HTTPAdapter):
 
     def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
         address, _ = super().build_connection_pool_key_attributes(request, True, cert)
-        return address, {"cert_reqs": "CERT_REQUIRED", "ssl_context": self._context} if _is_tls(request.url) else {}
+        return address, {"cert_reqs": "CERT_REQUIRED", "ssl_context": self.context} if _is_tls(request.url) else {}
 
     def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
-        trust = {"proxy_ssl_context": self._context} if _is_tls(proxy) else {}
+        trust = {"proxy_ssl_context": self.context} if _is_tls(proxy) else {}
         return super().proxy_manager_for(proxy, **options, **trust)
 
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:

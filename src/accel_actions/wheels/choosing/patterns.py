@@ -22,7 +22,7 @@ _BETWEEN_ITEMS = re.compile(r"(?<![<>=\s,])[\s,]+(?=[\w*?])(?![^\[]*\])")
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WheelPattern:
     text: str
     project: str = ""  # empty for a glob
     requirement: Requirement | None = None  # only where there is more than a name
@@ -31,6 +31,13 @@ class Wanted:
         if self.project:
             return self.project == wheel.project
         return any(fnmatchcase(name.lower(), self.text.lower()) for name in (wheel.source, wheel.file_name))
+
+    def names_in_full(self, wheel: Wheel) -> bool:
+        return self.text.lower() in (wheel.source.lower(), wheel.file_name.lower())
+
+    def is_exact_for(self, wheel: Wheel) -> bool:
+        pins_version = self.requirement and re.search(r"==[^*,]*(,|$)", str(self.requirement.specifier))
+        return bool(pins_version) or self.names_in_full(wheel)
 
     def applies(self, markers: dict[str, str]) -> bool:
         try:
@@ -48,22 +55,22 @@ class Wanted:
         return not self.project or bool(self.requirement and self.requirement.specifier.prereleases)
 
 
-def parse_wanted(lines: Iterable[str]) -> list[Wanted]:
+def parse_patterns(lines: Iterable[str]) -> list[WheelPattern]:
     texts: list[str] = []
     for line in lines:
-        uncommented = without_comments(line).strip(", \t")
+        uncommented = re.sub("%2[Bb]", "+", without_comments(line).strip(", \t"))  # as copied from an address
         texts += [uncommented] if ";" in uncommented else _BETWEEN_ITEMS.split(uncommented)
-    wanted = [_parse_item(text) for text in dict.fromkeys(texts) if text]
-    if not wanted:
+    patterns = [_parse_item(text) for text in dict.fromkeys(texts) if text]
+    if not patterns:
         raise BadInput("wheels", "it names no wheel", _ACCEPTS)
-    return wanted
+    return patterns
 
 
-def _parse_item(text: str) -> Wanted:
+def _parse_item(text: str) -> WheelPattern:
     if re.fullmatch(r"[\w.+!*?\[\]-]+", text) and re.search(r"[*?]|\.whl$", text):
-        return Wanted(text)
+        return WheelPattern(text)
     if re.fullmatch(r"[A-Za-z0-9][\w.-]*", text):
-        return Wanted(text, canonicalize_name(text))
+        return WheelPattern(text, canonicalize_name(text))
     from packaging.requirements import InvalidRequirement, Requirement
 
     try:
@@ -72,4 +79,4 @@ def _parse_item(text: str) -> Wanted:
         raise BadInput("wheels", f"cannot use {text!r}", _ACCEPTS) from None
     if requirement.url or requirement.extras:
         raise BadInput("wheels", f"{text!r} has a URL or extras, which belong in setup's packages", _ACCEPTS)
-    return Wanted(text, canonicalize_name(requirement.name), requirement)
+    return WheelPattern(text, canonicalize_name(requirement.name), requirement)

@@ -20,6 +20,8 @@ _RESUMES = 100
 class TryAgain(Exception):
     """Its text is safe to log."""
 
+    may_be_crowding = True  # the server may just have had too many of our connections
+
 
 class CutShort(TryAgain):
     """A transfer got further before it broke, so it goes on at once."""
@@ -57,11 +59,11 @@ def retrying(what: str, attempt: Callable[[], T], reporter: Reporter) -> T:
 def _giving_up(what: str, error: TryAgain, pause: float) -> Failure:
     if isinstance(error, RateLimited):
         evidence = [str(error), f"The next try would have to wait {pause:.0f} s."]
-        return Failure("rate-limited", f"GitHub's rate limit holds up {what}", evidence, remedy=error.remedy)
+        return Failure("rate-limited", f"A rate limit holds up {what}", evidence, remedy=error.remedy)
     return Failure(
         "download-failed",
         f"Could not fetch {what} in {_TRIES} tries",
         [str(error)],
         fix_in="runner",
-        remedy="check the network and the proxy variables, or run the job again if GitHub was down.",
+        remedy="check the network and the proxy variables, or run the job again if the server was down.",
     )

@@ -1,0 +1,1 @@
+"""Which of a project's wheels the job should get."""

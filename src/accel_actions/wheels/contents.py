@@ -1,0 +1,71 @@
+"""What is inside a wheel."""
+
+from __future__ import annotations
+
+import re
+import zipfile
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from email.parser import BytesHeaderParser
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from accel_actions.errors import Failure
+from accel_actions.wheels.wheel import Wheel
+
+BROKEN_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+
+
+class Declared(NamedTuple):
+    project: str
+    version: Version
+
+    def agrees_with(self, wheel: Wheel) -> bool:
+        """Publishers often add the SDK's mark to the file's name only."""
+        return self.project == wheel.project and self.version in (wheel.version, Version(wheel.version.public))
+
+    def renamed(self, wheel: Wheel) -> Wheel:
+        """The wheel under the version that it declares."""
+        mark = "" if self.version.local or not wheel.local_version else f"+{wheel.local_version}"
+        project, _, rest = wheel.file_name.split("-", 2)
+        version = Version(f"{self.version}{mark}")
+        return replace(wheel, version=version, file_name=f"{project}-{version}-{rest}")
+
+    def contradiction(self, wheel: Wheel) -> Failure:
+        return Failure(
+            "wheel-misnamed",
+            f"{wheel.source} is not the wheel that its name says",
+            [f"Its metadata says {self.project} {self.version}."],
+            remedy="give it the name that it was built with. An upload must send + as %2B.",
+        )
+
+
+def declared_in(file: Path) -> Declared | None:
+    with suppress(*BROKEN_ARCHIVE), zipfile.ZipFile(file) as archive:
+        for name in filter(METADATA.fullmatch, archive.namelist()):
+            with archive.open(name) as stream:
+                headers = BytesHeaderParser().parsebytes(stream.read(2**16))
+            return Declared(canonicalize_name(str(headers["Name"]).strip()), Version(str(headers["Version"])))
+    return None
+
+
+def damage_in(file: Path) -> str:
+    """Reads every member against its checksum, on several cores. Empty if the archive is whole."""
+
+    def read(member: zipfile.ZipInfo) -> None:
+        with archive.open(member) as stream:
+            while stream.read(2**20):
+                pass
+
+    try:
+        with zipfile.ZipFile(file) as archive, ThreadPoolExecutor(4) as pool:
+            list(pool.map(read, sorted(archive.infolist(), key=lambda member: -member.file_size)))
+    except (*BROKEN_ARCHIVE, OSError) as error:  # a damaged offset makes a seek fail
+        return str(error) or type(error).__name__
+    return ""

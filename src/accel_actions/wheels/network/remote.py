@@ -1,0 +1,111 @@
+"""A file on a server: what is known of it, and reading a little of it."""
+
+from __future__ import annotations
+
+import io
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from requests import Response
+
+from accel_actions.errors import Failure
+from accel_actions.reporting import Reporter
+from accel_actions.wheels.network.client import Client
+from accel_actions.wheels.network.retry import TryAgain, retrying
+
+AS_STORED = {"Accept": "application/octet-stream", "Accept-Encoding": "identity"}
+
+
+class Digest(NamedTuple):
+    algorithm: str  # as hashlib names it
+    value: str
+
+
+def read_digest(text: str) -> Digest | None:
+    """`sha256:HEX`, or a link's `md5=HEX`."""
+    found = re.fullmatch(r"(md5|sha1|sha224|sha256|sha384|sha512)[:=]([0-9a-f]{32,128})", text.lower())
+    return Digest(*found.groups()) if found else None
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    name: str
+    url: str = field(default="", repr=False)  # it may be signed
+    size: int | None = None
+    digest: Digest | None = None
+    etag: str = ""
+    revision: str = ""  # another one for each content that the file ever has; empty if the source promises none
+
+
+class Damaged(Failure):
+    def __init__(self, file: RemoteFile, *evidence: str) -> None:
+        remedy = "run the job again. If it recurs, look for a proxy that alters downloads, or upload the file again."
+        problem = f"{file.name} did not arrive as its source describes it"
+        super().__init__("download-damaged", problem, evidence, fix_in="runner", remedy=remedy)
+        self.may_have_changed = not file.digest
+
+
+def extent_of(response: Response) -> tuple[int | None, int | None]:
+    """Where in the file the body begins, and the file's size. None for what the response does not say."""
+    if response.status_code == 200:
+        length = response.headers.get("Content-Length", "")
+        return 0, int(length) if length.isdigit() else None
+    served = re.fullmatch(r"bytes (\d+)-\d+/(?:(\d+)|\*)", response.headers.get("Content-Range", ""))
+    if response.status_code != 206 or not served:
+        return None, None
+    return int(served[1]), int(served[2]) if served[2] else None
+
+
+def strong_etag(response: Response) -> str:
+    etag = response.headers.get("ETag", "")
+    return "" if etag.startswith("W/") else etag.strip('"')
+
+
+def look_at(file: RemoteFile, client: Client, reporter: Reporter) -> tuple[int | None, str]:
+    """Its size and ETag. By GET, because a signed URL is good for no other method."""
+
+    def attempt() -> tuple[int | None, str]:
+        with client.get(file.url, {**AS_STORED, "Range": "bytes=0-0"}) as response:
+            if response.status_code == 206:
+                response.raw.read(2)  # so that the connection can be used again
+            return extent_of(response)[1], strong_etag(response)
+
+    return retrying(file.name, attempt, reporter)
+
+
+class RemoteTail(io.RawIOBase):
+    """Lets zipfile list an archive while only its end is downloaded."""
+
+    _AT_LEAST = 2**17
+
+    def __init__(self, file: RemoteFile, client: Client, reporter: Reporter) -> None:
+        assert file.size is not None
+        self._file, self._client, self._reporter = file, client, reporter
+        self._size = self._start = file.size
+        self._position, self._tail = 0, b""
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position < self._start:
+            self._start = max(0, min(self._position, self._size - self._AT_LEAST))
+            self._tail = retrying(self._file.name, self._download, self._reporter)
+        data = self._tail[self._position - self._start :][: len(buffer)]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def _download(self) -> bytes:
+        with self._client.get(self._file.url, {**AS_STORED, "Range": f"bytes={self._start}-"}) as response:
+            offset, _ = extent_of(response)
+            # A server that ignores ranges sends it all.
+            while offset is not None and offset < self._start:
+                skipped = len(response.raw.read(min(2**20, self._start - offset)))
+                offset = offset + skipped if skipped else None
+            tail = response.raw.read(self._size - self._start)
+        if offset != self._start or len(tail) != self._size - self._start:
+            raise TryAgain("the server did not send the range that was asked for.")
+        return tail

@@ -1,0 +1,80 @@
+"""What a source has of the wheels that were asked for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Mapping
+
+from accel_actions.errors import Failure
+from accel_actions.job import Job
+from accel_actions.reporting import Reporter
+from accel_actions.wheels.choosing.chooser import Candidates, by_project
+from accel_actions.wheels.choosing.job_build import depends_on_framework
+from accel_actions.wheels.choosing.marks import marks_in_label, marks_of
+from accel_actions.wheels.choosing.patterns import WheelPattern
+from accel_actions.wheels.choosing.refusals import shortened
+from accel_actions.wheels.request import Request
+from accel_actions.wheels.sources import open_source
+from accel_actions.wheels.sources.base import Listed
+from accel_actions.wheels.wheel import NAME_FORM, Wheel, read_listed_name
+
+
+class Offer:
+    def __init__(self, request: Request, job: Job, reporter: Reporter) -> None:
+        self.request, self._reporter = request, reporter
+        self.source = open_source(request, job, reporter)
+        self.listing = self.source.list()
+        self.wheels = self._matching_wheels()
+
+    @property
+    def projects(self) -> set[str]:
+        return {wheel.project for wheel in self.wheels}
+
+    @property
+    def depends_on_framework(self) -> bool:
+        return any(depends_on_framework(marks_of(wheel)) for wheel in self.wheels)
+
+    def candidates(self, markers: dict[str, str], with_variants: bool) -> dict[str, Candidates]:
+        """By project."""
+        wheels = {wheel: item for wheel, item in self.wheels.items() if with_variants or not item.is_variant}
+        patterns = [pattern for pattern in self.request.patterns if pattern.applies(markers)]
+        matches = {pattern: self._usable(pattern, wheels) for pattern in patterns}
+        for wheel, item in wheels.items():
+            if item.is_unfinished:
+                self._reporter.warning(f"{wheel.source} is passed over, because its upload is not finished.")
+        return by_project(matches)
+
+    def _usable(self, pattern: WheelPattern, wheels: Mapping[Wheel, Listed]) -> list[Wheel]:
+        """As with pip, a yanked wheel must be asked for exactly."""
+        matching = (wheel for wheel, item in wheels.items() if pattern.matches(wheel) and not item.is_unfinished)
+        usable = [wheel for wheel in matching if not wheels[wheel].is_yanked or pattern.is_exact_for(wheel)]
+        if not usable:
+            raise self._not_found(pattern)
+        return usable
+
+    def _matching_wheels(self) -> dict[Wheel, Listed]:
+        named = [(wheel, item) for item in self.listing.items if (wheel := read_listed_name(item.name))]
+        with_compiled_wheels = {item.label for wheel, item in named if not wheel.is_pure}
+        wheels: dict[Wheel, Listed] = {}
+        for wheel, item in named:
+            if any(pattern.matches(wheel) for pattern in self.request.patterns):
+                # A label's marks are about the compiled wheels, not a pure helper that comes with them.
+                is_helper = wheel.is_pure and item.label in with_compiled_wheels
+                label = item.label if item.label and not is_helper and marks_in_label(item.label) else ""
+                wheels.setdefault(replace(wheel, label=label, requires_python=item.requires_python), item)
+        return wheels
+
+    def _not_found(self, pattern: WheelPattern) -> Failure:
+        names = [_described(item) for item in self.listing.items if not item.is_variant]
+        return Failure(
+            "wheel-not-found",
+            f"No wheel in {self.listing.place} matches {pattern.text}",
+            ["It has:", *shortened(names)] if names else ["It has no files."],
+            remedy=f"correct wheels, or {self.listing.elsewhere}.",
+        )
+
+
+def _described(item: Listed) -> str:
+    if item.name.endswith(".whl") and not read_listed_name(item.name):
+        return f"{item.name} (not a valid wheel name, which is {NAME_FORM})"
+    return item.name + " (its upload is not finished)" * item.is_unfinished + " (yanked)" * item.is_yanked

@@ -1,0 +1,111 @@
+"""Uploads wheels to a folder in object storage, and then lists the folder in its page."""
+
+from __future__ import annotations
+
+import hashlib
+import random
+import time
+from dataclasses import replace
+from typing import Mapping, Sequence
+
+from accel_actions.errors import Failure
+from accel_actions.reporting import Reporter
+from accel_actions.wheels.buckets import page
+from accel_actions.wheels.buckets.folder import Folder, Stored
+from accel_actions.wheels.buckets.writer import Writer
+from accel_actions.wheels.network.connections import in_parallel
+from accel_actions.wheels.network.download import size_text
+from accel_actions.wheels.upload import Upload
+
+_PAGE_TRIES = 100
+_CONDITIONAL_TRIES = 5  # some servers fail every If-Match
+
+
+def publish(uploads: Sequence[Upload], folder: Folder, overwrite: bool, reporter: Reporter) -> dict[Upload, str]:
+    """What became of each."""
+    _read_page(folder)
+    before = dict(zip(uploads, in_parallel(lambda upload: _stored(folder, upload), uploads)))
+    needed = [upload for upload, stored in before.items() if not (stored and stored.sha256 == upload.sha256)]
+    taken = [upload for upload in needed if before[upload]]
+    if taken and not overwrite:
+        raise _name_taken(taken, folder, "Nothing was uploaded.")
+    writer, beaten = Writer(folder), []
+    if needed:
+        reporter.info(f"Uploading {size_text(sum(upload.size for upload in needed))} to {folder.address}")
+        with reporter.working("Uploading"):
+            beaten = writer.upload(needed, overwrite)
+    after = {**before, **dict(zip(needed, in_parallel(lambda upload: _stored(folder, upload), needed)))}
+    _write_page(folder, writer, {upload.name: stored for upload, stored in after.items() if stored})
+    lost = [upload for upload, stored in after.items() if not stored or stored.sha256 != upload.sha256]
+    if lost:
+        raise _name_taken(lost, folder, "Another job published it at the same time.")
+    written = {upload: "replaced" if before[upload] else "uploaded" for upload in needed if upload not in beaten}
+    return {upload: written.get(upload, "already there") for upload in uploads}
+
+
+def _stored(folder: Folder, upload: Upload) -> Stored | None:
+    """Another tool's upload has no hash with it, so it is read if its size leaves a doubt."""
+    stored = folder.look_at(upload.name)
+    if not stored or stored.sha256 or stored.size != upload.size or not (answer := folder.open(upload.name)):
+        return stored
+    state = hashlib.sha256()
+    with folder.session.explained():
+        for block in answer["Body"].iter_chunks(2**20):
+            state.update(block)
+    return replace(stored, sha256=state.hexdigest())
+
+
+def _read_page(folder: Folder) -> tuple[str, str | None]:
+    """Its text and its ETag, which is None if there is no page yet."""
+    answer = folder.open(page.NAME)
+    if not answer:
+        return "", None
+    with folder.session.explained():
+        text = answer["Body"].read().decode(errors="replace")
+    if text and not page.is_ours(text):
+        problem = f"{folder.address}{page.NAME} was not written by publish-wheels, and would be lost"
+        raise Failure("name-taken", problem, remedy="publish to another folder, or delete that file.")
+    return text, answer.get("ETag", "")
+
+
+def _write_page(folder: Folder, writer: Writer, known: dict[str, Stored]) -> None:
+    """Ends only on a page that agrees with a listing made after it was read.
+
+    So whichever job writes last leaves it complete, even where the service ignores conditions.
+    """
+    for attempt in range(_PAGE_TRIES):
+        text, etag = _read_page(folder)
+        wheels = _wheels_in(folder, known, text)
+        known.update(wheels)
+        current = page.render(wheels)
+        if text == current:
+            return
+        if not writer.replace_text(page.NAME, current, etag):
+            writer.has_conditions = attempt < _CONDITIONAL_TRIES
+            time.sleep(random.uniform(0, 0.05 * 2**attempt))
+    problem = f"The page of {folder.address} was still changing after {_PAGE_TRIES} tries"
+    raise Failure("storage-failed", problem, ["The wheels are uploaded."], remedy="run the job again.")
+
+
+def _wheels_in(folder: Folder, known: Mapping[str, Stored], old_page: str) -> dict[str, Stored]:
+    """Only a file that is new to both us and the page is asked for its hash."""
+    listed = {name: stored for name, stored in folder.list()[0].items() if name.endswith(".whl")}
+    wheels = _still_true(known, listed)
+    if len(wheels) < len(listed):
+        wheels = {**_still_true(page.recorded_in(old_page), listed), **wheels}
+    unknown = [name for name in listed if name not in wheels]
+    wheels.update((name, stored) for name, stored in zip(unknown, in_parallel(folder.look_at, unknown)) if stored)
+    return wheels
+
+
+def _still_true(records: Mapping[str, Stored], listed: Mapping[str, Stored]) -> dict[str, Stored]:
+    return {name: item for name, item in records.items() if item.etag and replace(item, sha256="") == listed.get(name)}
+
+
+def _name_taken(uploads: Sequence[Upload], folder: Folder, note: str) -> Failure:
+    return Failure(
+        "name-taken",
+        f"{folder.address} has other bytes under the name {uploads[0].name}",
+        [*(f"The same goes for {upload.name}." for upload in uploads[1:]), note],
+        remedy="give the build a version or a folder of its own, or set overwrite to true.",
+    )

@@ -1,0 +1,41 @@
+"""What every source of wheels provides. Choosing, downloading, verifying and the cache are the same for all."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol, Sequence
+
+from accel_actions.wheels.network.client import Client
+from accel_actions.wheels.network.remote import RemoteFile
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    file: RemoteFile  # the wheel itself, or the zip that has it as `member`
+    member: str = ""
+    label: str = ""  # the release's tag or the like, whose marks count
+    requires_python: str = ""
+    is_unfinished: bool = False
+    is_yanked: bool = False
+    is_variant: bool = False  # of a release that differs from the one asked for only in its mark
+
+
+@dataclass(frozen=True)
+class Listing:
+    place: str  # in words that are safe to log
+    items: Sequence[Listed]  # of two that are alike, the first is taken
+    elsewhere: str  # how to look in another place
+    tag: str = ""  # of a release
+
+
+class Source(Protocol):
+    @property
+    def client(self) -> Client:
+        """Downloads the files, with this source's credentials and no other's."""
+
+    def list(self) -> Listing: ...
+
+    def locate(self, item: Listed) -> RemoteFile:
+        """Adds what would be too slow to find out for everything that is listed."""
+        return item.file

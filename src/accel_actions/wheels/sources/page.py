@@ -1,0 +1,111 @@
+"""The wheels that an HTML page links to: a server's listing, a `--find-links` page or a project's page in an index."""
+
+from __future__ import annotations
+
+import base64
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from typing import Iterator
+from urllib.parse import unquote, urljoin, urlsplit
+
+from requests.utils import get_netrc_auth
+
+from accel_actions.errors import Failure
+from accel_actions.reporting import Reporter
+from accel_actions.wheels.links import Links
+from accel_actions.wheels.network.client import Client, Refused, host_of
+from accel_actions.wheels.network.remote import RemoteFile, look_at, read_digest
+from accel_actions.wheels.network.retry import retrying
+from accel_actions.wheels.request import Request
+from accel_actions.wheels.sources.base import Listed, Listing, Source
+
+_LARGEST_PAGE = 128 * 2**20
+_HEADERS = {"Accept": "text/html, application/vnd.pypi.simple.v1+html, */*;q=0.1", "Cache-Control": "max-age=0"}
+
+
+class Page(Source):
+    def __init__(self, request: Request, reporter: Reporter) -> None:
+        parts = urlsplit(request.from_)
+        self._url = parts._replace(netloc=host_of(request.from_)).geturl()
+        self._shown = f"{parts.scheme}://{host_of(self._url)}{parts.path}"  # its query may be a signature
+        self._input, self._reporter = request.input("from"), reporter
+        remedy = f"give {self._input} as https://USER:PASSWORD@HOST/PATH from a secret, or add the host to ~/.netrc."
+        self._client = Client(self._url, _authorization(request.from_), remedy)
+
+    @property
+    def client(self) -> Client:
+        return self._client
+
+    def list(self) -> Listing:
+        if urlsplit(self._url).path.endswith(".whl"):
+            items = [_listed(self._url, {})]
+        else:
+            items = [*self._linked(*retrying(self._shown, self._read, self._reporter))]
+        # A folder's name tells apart files of one name. Otherwise it counts only if it is a release's tag.
+        counts = Counter(item.name for item in items)
+        items = [item if counts[item.name] > 1 or _is_in_release(item) else replace(item, label="") for item in items]
+        return Listing(self._shown, items, f"set {self._input} to the page that links to the wheels themselves")
+
+    def locate(self, item: Listed) -> RemoteFile:
+        file = item.file
+        if self._url.startswith("https:") and not file.url.startswith("https:") and not file.digest:
+            problem = f"{self._shown} links to {file.name} without TLS and without a hash"
+            raise Failure("unexpected-answer", problem, remedy="have the page link to it by https, or add its hash.")
+        try:
+            size, etag = look_at(file, self._client, self._reporter)
+        except Refused as refusal:
+            refusal.evidence.insert(0, f"{self._shown} links to {file.name}.")
+            raise
+        # A date is no proof: it counts whole seconds, and copying often keeps it.
+        return replace(file, size=size, etag=etag, revision=etag and f"{file.url.partition('?')[0]} {etag} {size}")
+
+    def _read(self) -> tuple[str, str]:
+        """The page's address after redirects, and its text."""
+        try:
+            with self._client.get(self._url, _HEADERS) as response:
+                body = bytearray()
+                for block in response.iter_content(2**18):
+                    body += block
+                    if len(body) > _LARGEST_PAGE:
+                        raise Failure("unexpected-answer", f"{self._shown} is too large to be a page of links")
+                return response.url, body.decode(errors="replace")
+        except Refused as refusal:
+            if refusal.status not in (404, 410):
+                raise
+            problem, remedy = f"There is no page at {self._shown}", f"correct {self._input}."
+            raise Failure("wheel-not-found", problem, refusal.evidence, remedy=remedy) from None
+
+    def _linked(self, url: str, text: str) -> Iterator[Listed]:
+        links = Links(text)
+        for anchor in links.anchors:
+            with suppress(ValueError):  # not an address
+                target = urljoin(urljoin(url, links.base), anchor["href"].strip())
+                if target.startswith(("http:", "https:")) and not anchor["href"].startswith(("?", "#")):
+                    yield _listed(target, anchor)
+
+
+def _listed(link: str, anchor: dict[str, str]) -> Listed:
+    url, _, fragment = link.partition("#")
+    path = urlsplit(url).path
+    *_, folder, name = "", "", *map(unquote, path.rstrip("/").split("/"))
+    digest = next(filter(None, map(read_digest, fragment.split("&"))), None)
+    return Listed(
+        name + "/" * path.endswith("/"),
+        RemoteFile(name, url, digest=digest),
+        label=folder,
+        requires_python=anchor.get("data-requires-python", ""),
+        is_yanked="data-yanked" in anchor,
+    )
+
+
+def _is_in_release(item: Listed) -> bool:
+    return "/releases/download/" in item.file.url
+
+
+def _authorization(url: str) -> str:
+    parts = urlsplit(url)
+    login = (
+        (unquote(parts.username or ""), unquote(parts.password or "")) if "@" in parts.netloc else get_netrc_auth(url)
+    )
+    return f"Basic {base64.b64encode(':'.join(login).encode()).decode()}" if login else ""

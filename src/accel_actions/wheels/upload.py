@@ -1,0 +1,92 @@
+"""The local wheels that are to be published."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Sequence
+
+from accel_actions.errors import BadInput, Failure
+from accel_actions.options import without_comments
+from accel_actions.wheels.contents import declared_in
+from accel_actions.wheels.local import files_matching, no_match
+from accel_actions.wheels.network.connections import in_parallel
+from accel_actions.wheels.store import hash_of
+from accel_actions.wheels.wheel import NAME_FORM, read_name
+
+
+@dataclass(frozen=True)
+class Upload:
+    path: Path
+    size: int
+    sha256: str
+    stamp: object  # of the file when it was hashed
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    def check_unchanged(self) -> None:
+        if _stamp(self.path) != self.stamp:
+            remedy = "let the build finish before this step."
+            raise Failure("wheel-changed", f"{self.path} changed while it was being published", remedy=remedy)
+
+
+def find_wheels(lines: Sequence[str]) -> list[Path]:
+    patterns = [pattern for line in lines for pattern in _patterns_in(line)]
+    if not patterns:
+        raise BadInput("files", "it names no file", "paths or globs, one a line, such as dist/*.whl")
+    files: list[Path] = []
+    for pattern in patterns:
+        matches = files_matching(os.path.join(pattern, "*.whl") if os.path.isdir(pattern) else pattern)
+        if not matches:
+            raise no_match(pattern)
+        files += map(Path, matches)
+    for file in files:
+        _check_is_wheel(file)
+    return list(dict.fromkeys(files))
+
+
+def hashed(files: Sequence[Path]) -> list[Upload]:
+    """One for each name."""
+    uploads: dict[str, Upload] = {}
+    for upload in in_parallel(_hashed, files):
+        first = uploads.setdefault(upload.name, upload)
+        if first.sha256 != upload.sha256:
+            evidence = [str(first.path), str(upload.path)]
+            raise BadInput("files", f"two different files are named {upload.name}", "only one of them", evidence)
+    return list(uploads.values())
+
+
+def _patterns_in(line: str) -> list[str]:
+    """A path may have spaces, so a line is split only where it matches nothing as it stands."""
+    text = without_comments(line).strip()
+    if files_matching(line):
+        return [line]
+    if files_matching(text) or os.path.isdir(text):
+        return [text]
+    return [word.strip("'\"") for word in text.replace(",", " ").split()]
+
+
+def _check_is_wheel(file: Path) -> None:
+    wheel = read_name(file.name, str(file))
+    if not wheel:
+        remedy = f"match wheels only, as dist/*.whl does, and name each {NAME_FORM}."
+        raise Failure("wheel-misnamed", f"{file} does not have a wheel's name", remedy=remedy)
+    declared = declared_in(file)
+    if not declared:
+        evidence = ["It is not a whole zip archive, or has no metadata."]
+        raise Failure("wheel-misnamed", f"{file} is not a wheel", evidence, remedy="build it again.")
+    if not declared.agrees_with(wheel):
+        raise declared.contradiction(wheel)
+
+
+def _hashed(file: Path) -> Upload:
+    stamp, size = _stamp(file), file.stat().st_size
+    return Upload(file, size, hash_of(file), stamp)
+
+
+def _stamp(file: Path) -> object:
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
