@@ -251,7 +251,7 @@ def test_refusals_name_the_cause_and_no_key(job, folder):
     publish(job, folder, {"AWS_ACCESS_KEY_ID": f"{KEY_ID}\nmore"}).failed("storage-failed")
     assert "NoSuchBucket" in fetch(job, "s3://missing/x").failed("storage-failed").error
     assert "NoSuchBucket" in publish(job, folder, to="s3://missing/x").failed("storage-failed").error
-    assert "AWS_REGION" in fetch(job, "oss://b/x").failed("storage-failed").error
+    assert "AWS_REGION" in fetch(job, "oss://b/x", {"AWS_ENDPOINT_URL": ""}).failed("storage-failed").error
 
 
 def test_the_credential_chain_and_a_profiles_endpoint(job, storage, folder):

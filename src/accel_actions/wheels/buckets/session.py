@@ -9,7 +9,6 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from typing import Any, Iterator
-from urllib.parse import urlsplit
 
 from accel_actions.errors import Failure
 from accel_actions.job import Job
@@ -132,16 +131,11 @@ class Session:
 
     def _region(self) -> str:
         given = os.environ.get("AWS_REGION") or self._session.get_config_variable("region")
-        region = str(given or self.service.region or self._region_in_endpoint())
+        region = str(given or self.service.region or (self._endpoint and SERVICES["s3"].region))
         if not region:
             problem = f"The region of {self._address} is not known"
             raise StorageError("storage-failed", problem, remedy="set AWS_REGION, such as cn-hangzhou or bj.")
         return region[4:] if region.startswith("oss-") else region
-
-    def _region_in_endpoint(self) -> str:
-        """It stands just before the service's domain."""
-        host = urlsplit(self._endpoint).hostname or ""
-        return host.partition(self.service.domain)[0].rpartition(".")[2].replace("-internal", "")
 
     def _authorities_file(self) -> str:
         """The authorities that our downloader trusts."""
