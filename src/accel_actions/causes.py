@@ -4,6 +4,7 @@ from typing import Literal
 
 Cause = Literal[
     "access-denied",
+    "artifact-not-found",
     "bad-export",
     "bad-input",
     "bad-state",
@@ -30,6 +31,7 @@ Cause = Literal[
     "internal-error",
     "leftovers-remain",
     "libtpu-missing",
+    "name-taken",
     "no-device",
     "no-wheel-fits",
     "output-limit",
@@ -45,6 +47,7 @@ Cause = Literal[
     "several-accelerators",
     "several-builds",
     "simulator",
+    "storage-failed",
     "stub-library",
     "system-error",
     "timeout",
@@ -55,6 +58,7 @@ Cause = Literal[
     "unsafe-path",
     "unsupported-platform",
     "untrusted-certificate",
+    "wheel-changed",
     "wheel-misnamed",
     "wheel-not-found",
     "wrong-device",

@@ -46,7 +46,8 @@ def same_as(options: Any, name: str) -> Any:
 
 
 def inputs_of(options: Any) -> dict[str, Input]:
-    return {field.name.replace("_", "-"): field.metadata["input"] for field in dataclasses.fields(options)}
+    """A field that would be a keyword ends in an underscore."""
+    return {field.name.rstrip("_").replace("_", "-"): field.metadata["input"] for field in dataclasses.fields(options)}
 
 
 def input_variable(name: str) -> str:
@@ -55,11 +56,7 @@ def input_variable(name: str) -> str:
 
 
 def parse_options(options: Callable[..., OptionsT], given: Mapping[str, str], *, local: bool = True) -> OptionsT:
-    values = {
-        name.replace("-", "_"): _parse_input(name, spec, given.get(name), local)
-        for name, spec in inputs_of(options).items()
-    }
-    return options(**values)
+    return options(*(_parse_input(name, spec, given.get(name), local) for name, spec in inputs_of(options).items()))
 
 
 def _parse_input(name: str, spec: Input, given: str | None, local: bool) -> Any:

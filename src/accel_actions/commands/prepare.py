@@ -28,9 +28,12 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Options(setup_accelerator.Options):
     wheels: tuple[str, ...] = same_as(fetch_wheels.Options, "wheels")
+    wheels_from: str = same_as(fetch_wheels.Options, "from")
     wheels_repository: str = same_as(fetch_wheels.Options, "repository")
     wheels_tag: str = same_as(fetch_wheels.Options, "tag")
     wheels_prerelease: bool = same_as(fetch_wheels.Options, "prerelease")
+    wheels_run_id: str = same_as(fetch_wheels.Options, "run-id")
+    wheels_sdk_tag: str = same_as(fetch_wheels.Options, "sdk-tag")
     wheels_sha256: tuple[str, ...] = same_as(fetch_wheels.Options, "sha256")
     wheels_token: str = same_as(fetch_wheels.Options, "token")
     wheels_api_url: str = same_as(fetch_wheels.Options, "api-url")
@@ -74,8 +77,9 @@ def run(options: Options, reporter: Reporter) -> Result:
 
 def _fetch(request: Request, job: Job, python: Interpreter, reporter: Reporter, result: Result) -> list[Path]:
     from accel_actions.wheels.fetch import fetch
+    from accel_actions.wheels.offer import Offer
 
-    fetched = fetch(request, job, python, reporter)
+    fetched = fetch(Offer(request, job, reporter), job, python, reporter)
     result.add(Result({"wheels-tag": fetched.tag}, [fetched.table]))
     return fetched.files
 
@@ -85,11 +89,12 @@ def _wheel_request(options: Options) -> Request:
 
     return Request(
         wheels=options.wheels,
+        from_=options.wheels_from,
         repository=options.wheels_repository,
         tag=options.wheels_tag,
         prerelease=options.wheels_prerelease,
-        path="",
-        sdk_tag="",
+        run_id=options.wheels_run_id,
+        sdk_tag=options.wheels_sdk_tag,
         sha256=options.wheels_sha256,
         token=options.wheels_token,
         api_url=options.wheels_api_url,
