@@ -47,18 +47,25 @@ inputs:
   wheels:
     description: 'The wheels to fetch: project names, requirements or file globs, such as `jaxlib`, `jax>=0.3` or
       `*.whl`. Each project gives its one best wheel.'
+  wheels-from:
+    description: 'Where they are: a page''s address, `artifact:NAME`, or a folder in `s3://`, `gs://`, `oss://`
+      or `bos://`. If empty, a GitHub release.'
   wheels-repository:
-    description: The repository with the release, as `org/name`. If empty, the workflow's own.
+    description: The repository with the release or the run, as `org/name`. If empty, the workflow's own.
   wheels-tag:
     description: 'The release: `latest`, a tag, or a glob, which means the newest that matches.'
     default: latest
   wheels-prerelease:
     description: Let `latest` and a glob choose a prerelease.
     default: 'false'
+  wheels-run-id:
+    description: The workflow run that has the artifact. If empty, this one.
+  wheels-sdk-tag:
+    description: The SDK to choose for, such as `cu128`, `sdk330` or `cpu`. If empty, the framework's or the host's.
   wheels-sha256:
     description: Hashes that the wheels must have, as `sha256sum` prints them.
   wheels-token:
-    description: A token that can read the repository's contents.
+    description: A GitHub token that can read the release or the artifact.
     default: ${{ github.token }}
   wheels-api-url:
     description: The API of another GitHub than the workflow's own, such as `https://HOST/api/v3`.
@@ -148,9 +155,12 @@ runs:
       ACCEL_INPUT_CACHE_DIR: ${{ inputs.cache-dir }}
       ACCEL_INPUT_CACHE_SIZE: ${{ inputs.cache-size }}
       ACCEL_INPUT_WHEELS: ${{ inputs.wheels }}
+      ACCEL_INPUT_WHEELS_FROM: ${{ inputs.wheels-from }}
       ACCEL_INPUT_WHEELS_REPOSITORY: ${{ inputs.wheels-repository }}
       ACCEL_INPUT_WHEELS_TAG: ${{ inputs.wheels-tag }}
       ACCEL_INPUT_WHEELS_PRERELEASE: ${{ inputs.wheels-prerelease }}
+      ACCEL_INPUT_WHEELS_RUN_ID: ${{ inputs.wheels-run-id }}
+      ACCEL_INPUT_WHEELS_SDK_TAG: ${{ inputs.wheels-sdk-tag }}
       ACCEL_INPUT_WHEELS_SHA256: ${{ inputs.wheels-sha256 }}
       ACCEL_INPUT_WHEELS_TOKEN: ${{ inputs.wheels-token }}
       ACCEL_INPUT_WHEELS_API_URL: ${{ inputs.wheels-api-url }}

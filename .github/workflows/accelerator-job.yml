@@ -134,8 +134,13 @@ on:
           `*.whl`. Each project gives its one best wheel.'
         type: string
         default: ''
+      wheels-from:
+        description: 'Where they are: a page''s address, `artifact:NAME`, or a folder in `s3://`, `gs://`, `oss://` or
+          `bos://`. If empty, a GitHub release.'
+        type: string
+        default: ''
       wheels-repository:
-        description: The repository with the release, as `org/name`. If empty, the workflow's own.
+        description: The repository with the release or the run, as `org/name`. If empty, the workflow's own.
         type: string
         default: ''
       wheels-tag:
@@ -146,6 +151,14 @@ on:
         description: Let `latest` and a glob choose a prerelease.
         type: boolean
         default: false
+      wheels-run-id:
+        description: The workflow run that has the artifact. If empty, this one.
+        type: string
+        default: ''
+      wheels-sdk-tag:
+        description: The SDK to choose for, such as `cu128`, `sdk330` or `cpu`. If empty, the framework's or the host's.
+        type: string
+        default: ''
       wheels-sha256:
         description: Hashes that the wheels must have, as `sha256sum` prints them.
         type: string
@@ -294,9 +307,12 @@ jobs:
           cache-dir: ${{ inputs.cache-dir }}
           cache-size: ${{ inputs.cache-size }}
           wheels: ${{ inputs.wheels }}
+          wheels-from: ${{ inputs.wheels-from }}
           wheels-repository: ${{ inputs.wheels-repository }}
           wheels-tag: ${{ inputs.wheels-tag }}
           wheels-prerelease: ${{ inputs.wheels-prerelease }}
+          wheels-run-id: ${{ inputs.wheels-run-id }}
+          wheels-sdk-tag: ${{ inputs.wheels-sdk-tag }}
           wheels-sha256: ${{ inputs.wheels-sha256 }}
           wheels-api-url: ${{ inputs.wheels-api-url }}
           verify: ${{ inputs.verify }}
