@@ -67,7 +67,8 @@ def test_wheels_keep_their_own_runtime_and_pips_compiler_is_found(new_job, scrat
     inputs = {"accelerator": "cuda", "environment": scratch / "env"}
     assert "LD_LIBRARY_PATH" not in new_job().uses("setup-accelerator", inputs).ok().exported
     script(root / "bin/nvcc", "echo 'Cuda compilation tools, release 13.1, V13.1.80'")
-    assert new_job().uses("setup-accelerator", inputs).ok().outputs["sdk-version"] == "13.1.80"
+    assert new_job().uses("setup-accelerator", inputs).ok().outputs["sdk-version"] == "99.1.0"
+    assert new_job().uses("setup-accelerator", {**inputs, "sdk-version": 13}).ok().outputs["sdk-version"] == "13.1.80"
 
 
 def test_a_real_conda_toolkit_compiles_and_displaces_no_python(setup, job, scratch):

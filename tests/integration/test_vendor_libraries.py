@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from accel_actions.accelerators.xpu.probe import api
+from accel_actions.verification.requirements import Memory
 from tests.support import vendors
 from tests.support.parts import missing, part
 from tests.support.vendor_calls import Bench
@@ -95,6 +96,21 @@ def test_hip_names_and_tries_each_gpu(rocm, machine):
         (61440, "gfx942", "memory test")
     ] * 2
     rocm.set(FAKE_FULL="1").fails("device-busy")
+
+
+def test_a_crash_on_one_gpu_does_not_hide_a_wrong_value_on_another(rocm, machine):
+    vendors.build_library("fake_hip.c", machine.path("/opt/rocm/lib/libamdhip64.so.6"))
+    assert rocm.install("torch").set(FAKE_CRASHING="1").verify("torch")["report"]["computed"]
+    assert "did not give back" in rocm.set(FAKE_FORGETFUL="0").fails("device-unhealthy", "torch")
+
+
+def test_an_xpus_free_memory_comes_from_sysman_or_from_having_no_holder(xpu, machine):
+    most = Memory("90%", share=0.9)
+    assert xpu.verify(free_memory=most)["report"]["devices"][0]["free-memory"] == 49152
+    with machine.path("/dev/dri/renderD129").open():
+        assert xpu.verify(free_memory=most) and "was not checked" in xpu.warnings[0]
+        assert "4096 MiB free" in xpu.set(FAKE_ZE_FREE="2").fails("device-busy", free_memory=most)
+    assert "out of memory" in xpu.set(FAKE_FULL="1").fails("device-busy")
 
 
 def test_the_real_hip_finds_no_gpu_but_a_wheels_own_may(rocm, machine):

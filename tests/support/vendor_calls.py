@@ -64,11 +64,15 @@ class Bench:
         plan = Plan([framework], Requirements(**requirements), wait, 120, sys.executable)
         return verify(self.vendor, self.job, plan, self).outputs
 
-    def fails(self, cause, framework="none", **options):
+    def failure(self, framework="none", **options):
         with pytest.raises(Failure) as raised:
             self.verify(framework, **options)
-        assert raised.value.cause == cause, str(raised.value)
-        return str(raised.value)
+        return raised.value
+
+    def fails(self, cause, framework="none", **options):
+        failure = self.failure(framework, **options)
+        assert failure.cause == cause, str(failure)
+        return str(failure)
 
     def warning(self, text):
         self.warnings.append(text)

@@ -17,6 +17,14 @@ def prepend_existing(job: Job, root: Path, folders: Mapping[str, Sequence[str]])
         job.prepend(variable, *(root / name for name in names if (root / name).is_dir()))
 
 
+def append_libraries(job: Job, *folders: Path) -> None:
+    """A driver's libraries go last, so that any copy that the job has chosen still wins."""
+    if folders:
+        job.set(
+            "LD_LIBRARY_PATH", os.pathsep.join(dict.fromkeys([*job.entries("LD_LIBRARY_PATH"), *map(str, folders)]))
+        )
+
+
 def named_by(job: Job, *variables: str) -> list[Path]:
     return [Path(job.get(name)) for name in variables if job.get(name)]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from accel_actions import probes
 from accel_actions.accelerators import faults
@@ -56,25 +56,20 @@ def symptom(error: CallError) -> str:
     return f"{error['call']} returned {error['code']} {error['name']}".strip() + "."
 
 
-def take_memory_tests(
-    inventory: Inventory,
-    tests: Sequence[DeviceTest],
-    noun: str,
-    explain: Callable[[str, Device, CallError], Fault] | None = None,
-) -> None:
+def take_memory_tests(inventory: Inventory, tests: Sequence[DeviceTest], noun: str) -> None:
     """Records each test on the device at its index. A wrong value is final; a failed call may be the runtime's own."""
     for test in tests:
         device = inventory.devices[test["index"]]
         title = f"{noun} {device.id} ({device.name})"
         if "error" in test:
-            device.faults.append(faults.doubtful((explain or failed_call)(title, device, test["error"])))
+            device.faults.append(faults.doubtful(_failed_call(title, device, test["error"])))
         elif test["is_right"]:
             device.passed = "memory test"
         else:
             device.faults.append(faults.wrong_value(f"{title} did not give back what was written to its memory"))
 
 
-def failed_call(title: str, device: Device, error: CallError) -> Fault:
+def _failed_call(title: str, device: Device, error: CallError) -> Fault:
     if re.search(r"(?i)out.?of.?(device.)?memory|MemoryAllocation", error["name"]):
         return faults.busy(f"{title} is out of memory", device.holders, symptom(error))
     remedy = "look for the driver's lines in the kernel log, and reset the device or reboot."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Callable
+from typing import TYPE_CHECKING
 
 from accel_actions.accelerators import faults, probing
 from accel_actions.accelerators.inventory import Device, Fault, Inventory
@@ -11,17 +11,11 @@ from accel_actions.job import Job
 from accel_actions.system.process import Deadline
 
 if TYPE_CHECKING:
-    from accel_actions.probes.findings import CallError, RuntimeFindings
+    from accel_actions.probes.findings import RuntimeFindings
 
 
 def test_memory(
-    inventory: Inventory,
-    beside: str,
-    library: Path | None,
-    job: Job,
-    deadline: Deadline,
-    noun: str = "GPU",
-    explain: Callable[[str, Device, CallError], Fault] | None = None,
+    inventory: Inventory, beside: str, library: Path | None, job: Job, deadline: Deadline, noun: str = "GPU"
 ) -> None:
     """Has each device fill memory and reads it back. A framework's wheel may bring a runtime that does better."""
     if not library:
@@ -35,7 +29,7 @@ def test_memory(
         inventory.warnings.append(f"{library} does not load, so the {noun}s were not tried: {found['load_error']}")
     elif found.get("count"):
         _take(inventory, found, noun)
-        probing.take_memory_tests(inventory, found.get("tests", []), noun, explain)
+        probing.take_memory_tests(inventory, found.get("tests", []), noun)
     elif not cut_short:
         symptom = probing.symptom(found["error"]) if "error" in found else f"It lists no {noun}."
         problem = f"The kernel has the {noun}, but the runtime does not accept it"

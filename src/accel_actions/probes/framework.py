@@ -30,6 +30,12 @@ def import_ours(*modules: str) -> list[Any]:
     return imported
 
 
+def described(error: BaseException) -> str:
+    """With what caused it: torch wraps the reason why a plugin does not load in an error that gives none."""
+    cause = f"{described(error.__cause__)}\n" if error.__cause__ and error.__cause__ is not error else ""
+    return f"{cause}{type(error).__name__}: {error}"
+
+
 def main() -> None:
     target: FrameworkRequest = json.loads(sys.argv.pop())
     names = ("probes", f"probes.frameworks.{target['probe']}", "probes.frameworks.keras")
@@ -49,7 +55,7 @@ def main() -> None:
         if target["through_keras"] and target["keras_uses_it"] and computed:
             probes.send(computations=keras.compute_with(framework, target))
     except BaseException as error:
-        probes.send(error=f"{type(error).__name__}: {error}")
+        probes.send(error=described(error))
     else:
         probes.send(finished=True)
     if not target["exclusive"]:

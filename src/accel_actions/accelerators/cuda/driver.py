@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 
-from accel_actions.accelerators import faults, probing
+from accel_actions.accelerators import faults, layout, probing
 from accel_actions.accelerators.base import Devices, Presence
 from accel_actions.accelerators.cuda import errors, hardware, health
 from accel_actions.accelerators.cuda.errors import MASK
@@ -63,10 +62,10 @@ def cuda_version(job: Job) -> Numbers:
 
 
 def _probe(task: str, job: Job, deadline: Deadline) -> tuple[Findings, Fault | None]:
-    variables = {**job.variables, **_PROBE_VARIABLES}
+    probed = Job({**job.variables, **_PROBE_VARIABLES})
     if folder := hardware.driver_off_the_path(job):
-        variables["LD_LIBRARY_PATH"] = os.pathsep.join([*job.entries("LD_LIBRARY_PATH"), str(folder)])
-    return probing.run_probe(__file__, [task], variables, deadline, "The NVIDIA driver check")
+        layout.append_libraries(probed, folder)
+    return probing.run_probe(__file__, [task], probed.variables, deadline, "The NVIDIA driver check")
 
 
 def _version(found: Findings) -> Numbers:

@@ -10,26 +10,35 @@ from typing import Iterator, Sequence
 
 from accel_actions.accelerators import layout
 from accel_actions.accelerators.base import Sdk, Sdks, Setup
+from accel_actions.accelerators.cuda import hardware
 from accel_actions.job import Job
-from accel_actions.system import host
+from accel_actions.system import host, runner
+from accel_actions.system.cache import Cache, digest
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline, run
 from accel_actions.versions import dotted, numbers
 
-_ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
+_ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
+# With this set, JAX leaves the ptxas that came with it for the toolkit's, which may be too old for it.
+_JAX_ROOT = "CUDA_ROOT"
 
 
 class CudaToolkits(Sdks):
     def folders(self, job: Job, python: Interpreter | None) -> Iterator[Path]:
-        yield from layout.named_by(job, *_ROOT_VARIABLES)
-        if python:
-            yield from (nvcc.parent.parent for nvcc in reversed(python.installed_files("nvidia/cu*/bin/nvcc")))
-        yield from layout.owning(job, job.get("CUDACXX") or "nvcc")
-        yield host.path("/usr/local/cuda")
-        yield from layout.newest_first(host.glob("/usr/local/cuda?*"))
-        yield host.path("/opt/cuda")
+        """pip's nvcc comes with few libraries and headers, so it beats only a toolkit that has no compiler."""
+        yield from layout.named_by(job, *_ROOT_VARIABLES, _JAX_ROOT)
         prefixes = [job.get("CONDA_PREFIX"), python.prefix if python else ""]
-        yield from (Path(prefix) for prefix in prefixes if prefix and Path(prefix, "bin/nvcc").exists())
+        installed = [
+            *layout.owning(job, job.get("CUDACXX") or "nvcc"),
+            host.path("/usr/local/cuda"),
+            *layout.newest_first(host.glob("/usr/local/cuda?*")),
+            host.path("/opt/cuda"),
+            *(Path(prefix) for prefix in prefixes if prefix and Path(prefix, "bin/nvcc").exists()),
+        ]
+        if in_wheels := python.installed_files("nvidia/cu*/bin/nvcc") if python else []:
+            yield from (folder for folder in installed if os.path.isfile(folder / "bin/nvcc"))
+            yield from (nvcc.parent.parent for nvcc in reversed(in_wheels))
+        yield from installed
 
     def at(self, folder: Path, job: Job) -> Sdk | None:
         """A runtime image's toolkit has no compiler, and may have no version file."""
@@ -49,10 +58,13 @@ class CudaToolkits(Sdks):
         return Sdk(folder, dotted(version), has_compiler=nvcc.is_file())
 
     def activate(self, job: Job, setup: Setup) -> None:
+        if driver := hardware.driver_off_the_path(job):
+            layout.append_libraries(job, driver)
+            layout.prepend_existing(job, driver.parent, {"PATH": ["bin"]})
         if not setup.sdk:
             return
         root = setup.sdk.path
-        for name in _ROOT_VARIABLES:
+        for name in (*_ROOT_VARIABLES, *filter(job.get, [_JAX_ROOT])):
             job.set(name, root)
         nvcc = root / "bin/nvcc"
         if nvcc.is_file():
@@ -65,11 +77,24 @@ class CudaToolkits(Sdks):
             usable = [entry for entry in job.entries("LD_LIBRARY_PATH") if Path(entry).name != "stubs"]
             job.set("LD_LIBRARY_PATH", os.pathsep.join(usable))
         if root.parent.name == "nvidia":  # pip's nvcc looks for lib64, and its wheels have lib
-            job.prepend("LIBRARY_PATH", *libraries)
+            job.prepend("LIBRARY_PATH", *libraries, *map(_links_for_the_linker, libraries))
 
     def conda_packages(self, version: str) -> Sequence[str]:
         pin = [f"cuda-version={dotted(numbers(version)[:2])}"] if version else []
         return ["cuda-nvcc", "cuda-cudart-dev", *pin]
+
+
+def _links_for_the_linker(libraries: Path) -> Path:
+    """A wheel holds no links, so it has `libcudart.so.13` but not the `libcudart.so` that `-lcudart` means."""
+    parent = runner.temporary_folder() or Cache().partition("links")
+    folder = parent / f"cuda-{digest(str(libraries))}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for library in libraries.glob("lib*.so.*"):
+        link = folder / f"{library.name.partition('.so.')[0]}.so"
+        if not link.exists():
+            link.unlink(missing_ok=True)
+            link.symlink_to(library)
+    return folder
 
 
 def _wheels_bring_runtime(python: Interpreter | None) -> bool:

@@ -44,21 +44,24 @@ class RocmDevices(Devices):
 def _listed(usable: list[Gpu], everything: list[Gpu], job: Job) -> Inventory:
     """HIP's indices count within the stack's selection, so the mask to narrow is the innermost that the job has."""
     hip_mask = next((name for name in _HIP_MASKS if name in job.variables), None)
-    numbered = _selected(usable, job, _STACK_MASK) if hip_mask else usable
     variable = hip_mask or _STACK_MASK
+    outer = _selected(usable, job, _STACK_MASK) if hip_mask else usable
+    numbered = usable if outer is None else outer
+    chosen = _selected(numbered, job, variable)
     holders = faults.holders_of(host.path(topology.KFD))
     devices = []
-    for index, gpu in enumerate(_selected(numbered, job, variable)):
+    for index, gpu in enumerate(numbered if chosen is None else chosen):
+        mask = "" if outer is None or chosen is None else str(numbered.index(gpu))
         is_whole_card = sum(other.uuid == gpu.uuid for other in everything) == 1
-        devices.append(_device(index, gpu, str(numbered.index(gpu)), holders, is_whole_card))
+        devices.append(_device(index, gpu, mask, holders, is_whole_card))
     counts = f"GPUs in the KFD topology: {len(everything)}; this user can open {len(usable)}."
     notes = [*faults.variables_set(job, _STACK_MASK, *_HIP_MASKS), counts]
     return Inventory(devices, host.read(host.path("/sys/module/amdgpu/version")), variable, notes=notes)
 
 
-def _selected(gpus: list[Gpu], job: Job, mask: str) -> list[Gpu]:
-    chosen = masks.select(gpus, job.get(mask), [gpu.uuid for gpu in gpus]) if mask in job.variables else None
-    return gpus if chosen is None else chosen
+def _selected(gpus: list[Gpu], job: Job, mask: str) -> list[Gpu] | None:
+    """None for a mask that only the runtime can read."""
+    return masks.select(gpus, job.get(mask), [gpu.uuid for gpu in gpus]) if mask in job.variables else gpus
 
 
 def _device(index: int, gpu: Gpu, mask: str, holders: list[str], is_whole_card: bool) -> Device:

@@ -28,15 +28,16 @@ class TpuDevices(Devices):
         given = [chip for chip in everything if chip.nodes]
         if not given:
             return Inventory(faults=[_why_none(everything)])
-        chosen = masks.select(given, job.get(MASK)) if job.get(MASK) else None
+        chosen = masks.select(given, job.get(MASK)) if job.get(MASK) else given
         visible = given if chosen is None else chosen
         if not visible:
             return Inventory(faults=[faults.doubtful(faults.hidden("TPU", job, MASK))])
         if fault := faults.forbidden_node([node for chip in visible for node in chip.nodes]):
             return Inventory(faults=[fault])
         inventory = Inventory(mask_variable=MASK, faults=ownership.of_lock(job))
+        can_narrow = chosen is not None and not job.get("TPU_VISIBLE_DEVICES")  # else some of them are not the job's
         for number, chip in enumerate(visible):
-            _add_chip(inventory.devices, number, chip, str(given.index(chip)), job)
+            _add_chip(inventory.devices, number, chip, str(given.index(chip)) if can_narrow else "", job)
         counts = f"TPU chips on the PCI bus: {len(everything)}; with a device node here: {len(given)}."
         inventory.notes = [*faults.variables_set(job, MASK), counts]
         name, _, _, sparse_cores = visible[0].generation
