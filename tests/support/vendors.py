@@ -1,6 +1,6 @@
 """Synthetic machines for the vendors other than NVIDIA.
 
-`tpu`, `ipu`, `xpu`, `maca` and `rocm` each make a healthy one with its SDK, and return the variables that its
+`tpu`, `ipu`, `xpu`, `maca`, `rocm` and `npu` each make a healthy one with its SDK, and return the variables that its
 stand-in libraries and frameworks need. `install_frameworks` gives a Python those frameworks.
 """
 
@@ -32,10 +32,10 @@ def behaviour(**frameworks):
     return {f"FAKE_{name.upper()}": json.dumps(settings) for name, settings in frameworks.items()}
 
 
-def build_library(source, library):
+def build_library(source, library, *options):
     library.parent.mkdir(parents=True, exist_ok=True)
     flags = ["-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", f"-I{part('headers')}/usr/include"]
-    subprocess.run([program("gcc"), *flags, Path(__file__).with_name(source), "-o", library], check=True)
+    subprocess.run([program("gcc"), *flags, *options, Path(__file__).with_name(source), "-o", library], check=True)
     return library
 
 
@@ -188,3 +188,37 @@ def rocm(machine, devices=2, gfx=90402):
         jax={"backend": "rocm", "platform": "gpu", "devices": devices},
         tensorflow={"kind": "GPU", "devices": devices, "build": {"is_rocm_build": True}},
     )
+
+
+def npu(machine, devices=2):
+    """Physical ids start at 4, as in a container that was given a host's later cards."""
+    machine.pci("0000:05:00.0", 0x19E5, 0x1711, 0x030000, driver="hibmc-drm")
+    for index in range(devices):
+        machine.pci(f"0000:{0x81 + index:02x}:00.0", 0x19E5, 0xD802, 0x120000, driver="devdrv_device_driver")
+        machine.node(f"/dev/davinci{4 + index}")
+    for name in ("davinci_manager", "devmm_svm", "hisi_hdc"):
+        machine.node(f"/dev/{name}")
+    machine.file("/usr/local/Ascend/driver/version.info", "Version=25.5.1\nascendhal_version=7.35.23\n")
+    headers = f"-I{part('torch-npu')}/torch_npu/include"
+    driver = build_library("fake_ascend.c", machine.path("/usr/local/Ascend/driver/lib64/driver/libdcmi.so"), headers)
+    shutil.copy(driver, add_cann(machine, "8.2.RC1") / "lib64/libascendcl.so")
+    machine.path("/usr/local/Ascend/ascend-toolkit/latest").symlink_to("8.2.RC1")
+    frameworks = {"torch": {"version": "2.7.1+cpu", "build": {}}, "paddle": {"plugin": "npu"}}
+    counted = {name: {**settings, "devices": devices} for name, settings in frameworks.items()}
+    return {"FAKE_DEVICES": str(devices), **behaviour(**counted)}
+
+
+def add_cann(machine, version, newer_layout=False):
+    """In the older layout, all releases share one script, which names `latest`."""
+    root = machine.path(f"/usr/local/Ascend/{'cann-' if newer_layout else 'ascend-toolkit/'}{version}")
+    write(root / "lib64/libascendcl.so")
+    write(root / ("share/info" if newer_layout else "") / "runtime/version.info", f"Version={version}\n")
+    write(
+        (root if newer_layout else root.parent) / "set_env.sh",
+        f"""export ASCEND_TOOLKIT_HOME='{root if newer_layout else root.parent / "latest"}'
+        export LD_LIBRARY_PATH=$ASCEND_TOOLKIT_HOME/lib64:$LD_LIBRARY_PATH PATH=$ASCEND_TOOLKIT_HOME/bin:$PATH
+        export PYTHONPATH=$ASCEND_TOOLKIT_HOME/python/site-packages:$PYTHONPATH
+        export ASCEND_OPP_PATH=$ASCEND_TOOLKIT_HOME/opp ASCEND_HOME_PATH=$ASCEND_TOOLKIT_HOME
+        """,
+    )
+    return root

@@ -11,7 +11,7 @@ from accel_actions.job import Job
 from accel_actions.system import host
 
 # A vendor whose frameworks pose as another's, as MetaX's pose as NVIDIA's, comes after that one.
-_FOLDERS = ("cuda", "rocm", "tpu", "xpu", "ipu", "maca", "cpu")
+_FOLDERS = ("cuda", "rocm", "tpu", "xpu", "ipu", "maca", "npu", "cpu")
 
 ACCELERATORS: dict[str, Accelerator] = {name: import_module(f"{__name__}.{name}").VENDOR for name in _FOLDERS}
 ALIASES = {alias: name for name, vendor in ACCELERATORS.items() for alias in vendor.aliases}
