@@ -1,10 +1,12 @@
-"""Runs a vendor's or conda's script once, in a child bash, and takes over only what it changed."""
+"""Runs a vendor's, conda's or the user's script once, in a child bash, and takes over only what it changed."""
 
 from __future__ import annotations
 
 import os
 import re
+import shlex
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Collection, Mapping, Sequence
 
 from accel_actions.errors import Failure
@@ -13,17 +15,17 @@ from accel_actions.state import Change
 from accel_actions.system.process import Deadline, Finished, run
 
 _SECONDS = 120
-# Scripts get no arguments and no strict flags, and their own output goes to stderr. The trap also covers `exit`.
+# Scripts get none of our arguments and no strict flags, and their output goes to stderr. The trap also covers `exit`.
 _CAPTURE = r"""
 exec 9>&1 1>&2
 __dump() { local IFS=$'\n' __name; for __name in $(compgen -e); do printf '%s=%s\0' "$__name" "${!__name}" >&9; done; }
 trap '__status=$?; set +eu; __dump; exit $__status' EXIT
 __scripts=("$@")
 set --
-for __script in "${__scripts[@]}"; do source "$__script"; __last=$?; done
-printf '__COMPLETED=1\0' >&9
+for __script in "${__scripts[@]}"; do eval "source $__script"; __last=$?; printf '=%s\0' $__last >&9; done
 exit $__last
 """
+_NAME = re.compile(r"[A-Za-z_]\w*")
 _SHELL_VARIABLES = {"_", "BASH_ENV", "BASHOPTS", "OLDPWD", "PS1", "PWD", "SHELLOPTS", "SHLVL"}
 
 
@@ -31,7 +33,9 @@ _SHELL_VARIABLES = {"_", "BASH_ENV", "BASHOPTS", "OLDPWD", "PS1", "PWD", "SHELLO
 class Sourced:
     finished: Finished  # the last script's status, and what the scripts printed
     changes: dict[str, Change]
-    completed: bool  # no script ended the shell
+    removed: list[str]  # the variables that they unset
+    statuses: list[int]  # of each script, up to one that ended the shell
+    completed: bool  # none did
 
     def apply(self, job: Job, *, leave_out: Collection[str] = ()) -> None:
         """The job may have gained folders since the scripts ran, and keeps them."""
@@ -49,33 +53,39 @@ class Sourced:
             job.set(name, os.pathsep.join(merged) + (os.pathsep if name == "MANPATH" else ""))
 
 
-def source(scripts: Sequence[Folder], job: Job, **overrides: str | None) -> Sourced:
-    """Runs the scripts once a call, however often it is asked. An override of None unsets a variable for them."""
-    key = tuple(map(str, scripts))
+def source(scripts: Sequence[Folder | Sequence[str]], job: Job, **overrides: str | None) -> Sourced:
+    """Runs the scripts once a call, however often it is asked. A script may come with its arguments, as a list.
+
+    An override of None unsets a variable for them.
+    """
+    key = tuple((str(script),) if isinstance(script, (str, Path)) else tuple(script) for script in scripts)
     if key not in job.sourced:
         variables = {name: value for name, value in {**job.variables, **overrides}.items() if value is not None}
-        job.sourced[key] = _capture(scripts, variables)
+        job.sourced[key] = _capture(key, variables)
     sourced: Sourced = job.sourced[key]
     return sourced
 
 
-def _capture(scripts: Sequence[Folder], variables: Mapping[str, str]) -> Sourced:
+def _capture(scripts: Sequence[Sequence[str]], variables: Mapping[str, str]) -> Sourced:
     bash = Job(variables).which("bash")
     if not bash:
         raise Failure(
             "bash-missing",
-            f"{os.fspath(scripts[0])} needs bash, which is not on PATH",
+            f"{scripts[0][0]} needs bash, which is not on PATH",
             fix_in="runner",
             remedy="install bash in the image.",
         )
     before = {name: value for name, value in variables.items() if name not in _SHELL_VARIABLES}
-    command = [bash, "--noprofile", "--norc", "-c", _CAPTURE, "bash", *map(str, scripts)]
-    finished = run(command, Deadline(_SECONDS), before, what=os.fspath(scripts[0]))
-    after = dict(record.partition("=")[::2] for record in finished.stdout.split("\0") if record)
-    completed = bool(after.pop("__COMPLETED", ""))
+    command = [bash, "--noprofile", "--norc", "-c", _CAPTURE, "bash", *map(shlex.join, scripts)]
+    finished = run(command, Deadline(_SECONDS), before, what=scripts[0][0])
+    records = [record.partition("=")[::2] for record in finished.stdout.split("\0") if record]
+    after, statuses = dict(records), [int(value) for name, value in records if not name]
     changes = {
         name: Change(before.get(name), value)
         for name, value in after.items()
-        if before.get(name) != value and name not in _SHELL_VARIABLES and re.fullmatch(r"[A-Za-z_]\w*", name)
+        if before.get(name) != value and name not in _SHELL_VARIABLES and _NAME.fullmatch(name)
     }
-    return Sourced(Finished(finished.returncode, "", finished.stderr), changes, completed)
+    removed = sorted(filter(_NAME.fullmatch, before.keys() - after.keys()))
+    return Sourced(
+        Finished(finished.returncode, "", finished.stderr), changes, removed, statuses, len(statuses) == len(scripts)
+    )
