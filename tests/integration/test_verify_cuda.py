@@ -55,6 +55,8 @@ def test_all_gpus_compute_at_the_same_time(verify):
         "accelerator": "cuda",
         "device-count": "4",
         "device-ids": "0,1,2,3",
+        "device-masks": ",".join(f"GPU-00000000-0000-0000-0000-{number:012}" for number in range(4)),
+        "pytest-args": "",
         "device-name": "NVIDIA H100 80GB HBM3",
         "device-memory": "81559",
         "architecture": "sm_90",

@@ -6,10 +6,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Iterable
 
+from accel_actions.accelerators import judge
 from accel_actions.accelerators.base import Accelerator
 from accel_actions.accelerators.inventory import Device, Fault, Inventory, Weight
 from accel_actions.errors import Failure
 from accel_actions.results import Result, Table
+from accel_actions.verification import surroundings
 from accel_actions.verification.framework_check import Proof
 
 
@@ -19,6 +21,7 @@ class Findings:
     inventory: Inventory = field(default_factory=Inventory)
     proofs: list[Proof] = field(default_factory=list)
     checking: str = "driver"
+    packages: dict[str, str] = field(default_factory=dict)
 
     def devices_in_brief(self) -> str:
         inventory = self.inventory
@@ -51,7 +54,7 @@ class Findings:
             "architecture": _distinct(device.architecture for device in devices),
             "driver-version": self.inventory.driver_version,
             "cause": "",
-            "report": self.report(),
+            "report": {**self.report(), "runner-at-fault": bool(failure and judge.is_runners(failure))},
         }
         return Result(outputs, [*([self._device_table()] if devices else []), self._check_table(failure)])
 
@@ -68,6 +71,8 @@ class Findings:
             "frameworks": [
                 {"name": proof.framework, "version": proof.version, "devices": proof.devices} for proof in self.proofs
             ],
+            "packages": self.packages,
+            **surroundings.room(),
         }
 
     def _device_table(self) -> Table:

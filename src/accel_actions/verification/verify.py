@@ -18,7 +18,7 @@ from accel_actions.results import Result
 from accel_actions.system.interpreter import job_python
 from accel_actions.system.orphans import ending_all_descendants
 from accel_actions.system.process import Deadline
-from accel_actions.verification import second_opinion
+from accel_actions.verification import second_opinion, surroundings, verdict, workers
 from accel_actions.verification.findings import Findings
 from accel_actions.verification.framework_check import FrameworkCheck, Proof
 from accel_actions.verification.requirements import Requirements
@@ -34,25 +34,33 @@ class Plan:
     timeout: float
     python: str = ""
     timeout_input: str = "timeout"
+    workers_per_device: int = 0
+    after_failure: bool = False
 
 
 def verify(vendor: Accelerator, job: Job, plan: Plan, reporter: Reporter) -> Result:
+    workers.check_count(vendor, job, plan.workers_per_device)
     verification = _Verification(vendor, job, plan, reporter)
-    findings = verification.findings
-    try:
-        with ending_all_descendants(), ExitStack() as children:
-            verification.run(children)
-    except Failure as failure:
-        if failure.cause == "timeout":
-            limit = f"The whole check may take {plan.timeout:g} s; the {plan.timeout_input} input raises that."
-            failure.evidence.insert(0, limit)
-        failure.result = findings.result(failure)
-        raise
-    for warning in judge.warnings(findings.inventory):
+    failure = verification.outcome()
+    findings, inventory = verification.findings, verification.findings.inventory
+    inventory.faults += surroundings.lack_of_room(inventory, vendor.noun)
+    result = findings.result(failure)
+    result.outputs["device-masks"] = workers.device_masks(vendor, inventory, job)
+    result.outputs["pytest-args"] = workers.pytest_arguments(
+        vendor, inventory, job, plan.workers_per_device * (not failure)
+    )
+    for warning in judge.warnings(inventory):
         reporter.warning(warning)
-    outcome = "It computed." if findings.computed else "It was only listed: no framework was there to compute with."
-    reporter.info(f"{findings.devices_in_brief()}. {outcome}")
-    return findings.result()
+    headline = verdict.after_failure(findings, failure) if plan.after_failure else verdict.of_pass(findings)
+    if failure and (judge.is_runners(failure) or not plan.after_failure):
+        failure.problem = headline if plan.after_failure else failure.problem
+        failure.result = result
+        raise failure
+    if failure:
+        reporter.warning(str(failure))
+    reporter.info(headline)
+    result.headline = headline
+    return result
 
 
 class _Verification:
@@ -65,9 +73,21 @@ class _Verification:
         self._deadline = Deadline(plan.timeout)
         self._wait_left = plan.wait
 
-    def run(self, children: ExitStack) -> None:
+    def outcome(self) -> Failure | None:
+        try:
+            with ending_all_descendants(), ExitStack() as children:
+                self._run(children)
+        except Failure as failure:
+            if failure.cause == "timeout":
+                limit = f"may take {self._plan.timeout:g} s; the {self._plan.timeout_input} input raises that."
+                failure.evidence.insert(0, f"The whole check {limit}")
+            return failure
+        return None
+
+    def _run(self, children: ExitStack) -> None:
         named = tuple(self._plan.frameworks)
         python = None if named == ("none",) else job_python(self._job, self._plan.python, self._deadline)
+        self.findings.packages = surroundings.packages(self._vendor, python)
         names = frameworks.in_use(named, self._job, python)
         checks = [FrameworkCheck(name, self._vendor, self._job, python, children) for name in names]
         if not self._vendor.devices.exclusive:  # or else even an import may take the device

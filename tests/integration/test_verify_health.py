@@ -1,0 +1,160 @@
+"""Which states of an NVIDIA machine fail a job, which only warn, and whose fault a failed job was."""
+
+import json
+import os
+import time
+
+import pytest
+
+from tests.support import fake_cuda
+from tests.support.machine import write
+from tests.support.parts import need_namespaces
+from tests.support.runner import workflow_commands
+from tests.support.vendor_calls import Bench
+from tests.support.vendors import install_frameworks
+
+
+@pytest.fixture(scope="module")
+def driver(session_folder):
+    return fake_cuda.build_driver(session_folder / f"driver-{os.urandom(4).hex()}")
+
+
+@pytest.fixture
+def verify(job, machine, driver):
+    fake_cuda.add_gpu(machine)
+    job.env["LD_LIBRARY_PATH"] = str(driver)
+    return lambda inputs=None, **env: job.uses("verify-device", {"wait": 0, **(inputs or {})}, env)
+
+
+def warnings(step):
+    return "\n".join(text for name, text in workflow_commands(step.log) if name == "warning")
+
+
+def report(step):
+    return json.loads(step.outputs["report"])
+
+
+@pytest.mark.parametrize(
+    ("env", "words"),
+    [
+        ({"FAKE_ECC": 1}, "Uncorrected ECC errors since the last reset: 1"),
+        ({"FAKE_REMAP_PENDING": 1}, "waiting to be remapped"),
+        ({"FAKE_SLOWDOWN": 0x48}, "slowed down (hardware, heat)"),
+    ],
+)
+def test_a_card_that_computes_only_warns(verify, env, words):
+    assert words in warnings(verify(**env).ok())
+    verify(FAKE_MISCOMPUTING_GPU=0, **env).failed("device-unhealthy")
+
+
+def test_fewer_gpus_than_the_machine_exposes(verify, machine):
+    machine.node("/dev/nvidia1")
+    assert "sees 1 of this machine's 2 GPUs" in warnings(verify().ok())
+    assert not warnings(verify(CUDA_VISIBLE_DEVICES=0).ok())
+
+
+def test_a_neighbours_lost_gpu_is_not_the_jobs(verify):
+    neighbour = {"FAKE_LOST_GPUS": 1, "CUDA_VISIBLE_DEVICES": 0}
+    assert report(verify(**neighbour).ok())["devices"][0]["row-remap-failed"] == 0
+    verify(FAKE_REMAP_FAILED=1, **neighbour).failed("device-unhealthy")
+
+
+def test_a_busy_card_never_delays_the_news_of_a_broken_one(verify, scratch):
+    busy = {"FAKE_BUSY_FILE": write(scratch / "busy"), "FAKE_BUSY_GPU": 0, "FAKE_BUSY_ERROR": 2}
+    step = verify({"wait": 60}, FAKE_GPUS=3, FAKE_MISCOMPUTING_GPU=1, **busy).failed("device-unhealthy")
+    assert "Also: GPU 0 " in step.error and "Waiting" not in step.log
+    causes = [[fault["cause"] for fault in gpu["faults"]] for gpu in report(step)["devices"]]
+    assert causes == [["device-busy"], ["device-unhealthy"], []]
+
+
+def test_a_card_that_hangs_hides_no_other(verify):
+    step = verify({"timeout": 3, "framework": "none"}, FAKE_GPUS=2, FAKE_HANGING_GPU=0).failed("timeout")
+    assert [gpu["passed"] for gpu in report(step)["devices"]] == ["", "test kernel"]
+
+
+@pytest.mark.parametrize(
+    "afterwards",
+    [
+        "os.write(2, b'CUDA_ERROR_OUT_OF_MEMORY: out of memory')",
+        "Tensor.__init__ = lambda self, rows, device, init=Tensor.__init__: "
+        "init(self, rows, device) if device != 'cuda:1' else exec('raise MemoryError(\"out of memory\")')",
+    ],
+)
+def test_a_frameworks_wrong_value_is_never_tried_again(verify, scratch, afterwards):
+    torch = {"devices": 2, "drift": 1, "on_init": afterwards}
+    env = {"PYTHONPATH": install_frameworks(scratch / "site", "torch"), "FAKE_TORCH": json.dumps(torch)}
+    assert "Waiting" not in verify({"wait": 60}, FAKE_GPUS=2, **env).failed("device-unhealthy").log
+
+
+def test_a_listing_makes_no_context(machine, driver, scratch):
+    fake_cuda.add_gpu(machine)
+    bench = Bench("cuda", machine).set(LD_LIBRARY_PATH=driver, FAKE_CONTEXT_LOG=scratch / "contexts")
+    assert bench.inventory().devices[0].free_memory == 81059 and not (scratch / "contexts").exists()
+    assert bench.inventory(compute=True).devices[0].passed and (scratch / "contexts").exists()
+
+
+def test_driver_470_names_a_holder(verify, scratch):
+    old = fake_cuda.build_driver(scratch / "470", "-DDRIVER_470")
+    verify(LD_LIBRARY_PATH=old).ok()
+    env = {"FAKE_BUSY_FILE": write(scratch / "busy"), "FAKE_BUSY_ERROR": 2, "FAKE_HOLDER": os.getpid()}
+    assert f"pid {os.getpid()} " in verify(LD_LIBRARY_PATH=old, **env).failed("device-busy").error
+
+
+def test_the_page_cache_of_unified_memory_is_free(verify, machine, scratch):
+    machine.file("/proc/meminfo", "MemTotal: 83106816 kB\nMemFree: 4096000 kB\nMemAvailable: 77824000 kB\n")
+    step = verify({"min-free-memory": "20GiB"}, FAKE_UNIFIED=1, FAKE_BUSY_FILE=write(scratch / "cached")).ok()
+    assert report(step)["devices"][0]["free-memory"] == 76000
+
+
+@pytest.mark.parametrize("folder", ["/usr/local/nvidia/lib64", "/usr/lib/wsl/drivers/nv_dispi.inf_amd64_1a2b"])
+def test_a_driver_that_is_mounted_off_the_library_path(job, new_job, machine, folder):
+    mounted = fake_cuda.build_driver(machine.path(folder))
+    machine.node("/dev/dxg" if "wsl" in folder else "/dev/nvidia0")
+    assert "Run setup-accelerator first" in warnings(job.uses("verify-device").ok())
+    step = job.uses(".").ok()
+    assert (step.exported["LD_LIBRARY_PATH"], warnings(step)) == (str(mounted), "")
+    job.run("python -c 'import ctypes; ctypes.CDLL(\"libcuda.so.1\")'").ok()
+    machine.file("/etc/ld.so.cache", "\0libcuda.so.1\0")
+    assert "LD_LIBRARY_PATH" not in new_job("another").uses("setup-accelerator").ok().exported
+
+
+def test_recent_xid_lines_are_reported_and_the_jobs_own_warn(verify, machine):
+    now = int(time.monotonic() * 1e6)
+    lines = [(now - 7200_000_000, "3b", 48), (now, "3b", 13), (now, "9b", 79)]
+    record = "4,1,{},-;NVRM: Xid (PCI:0000:{}:00): {}, pid=7, name=train\n SUBSYSTEM=pci\n"
+    machine.file("/dev/kmsg", "".join(record.format(*line) for line in lines))
+    step = verify().ok()
+    assert (len(report(step)["xid-lines"]), warnings(step)) == (2, "")
+    machine.file("/dev/kmsg", record.format(now, "3b", 119))
+    assert "119, pid=7" in warnings(verify().ok())
+
+
+def test_dockers_shared_memory_is_too_small_for_several_gpus(verify, job, machine):
+    need_namespaces()
+    machine.make_container()
+    machine.path("/dev/shm").mkdir()
+    mount = 'mount -t tmpfs -o size=64m shm "$0" && exec "$@"'
+    job.prefix = ["unshare", "--mount", "sh", "-c", mount, str(machine.path("/dev/shm")), *job.prefix]
+    step = verify().ok()
+    assert (report(step)["shared-memory"], warnings(step)) == ({"size": 64, "free": 64}, "")
+    assert "--shm-size" in warnings(verify(FAKE_GPUS=2).ok())
+
+
+def test_a_failed_check_reports_versions_and_room(verify, scratch):
+    site = install_frameworks(scratch / "site", "torch", "torch==2.9.0", "nvidia-nccl-cu12==2.27.5", "six==1.0")
+    found = report(verify(PYTHONPATH=site, FAKE_STATE=15).failed("device-unhealthy"))
+    assert {"torch": "2.9.0", "nvidia-nccl-cu12": "2.27.5"}.items() <= found["packages"].items()
+    assert "six" not in found["packages"] and 0 < found["disk"]["free"] < found["disk"]["size"]
+
+
+def test_after_a_failure_the_summary_says_whose_fault_it_was(verify, scratch):
+    def verdict(**env):
+        step = verify({"after-failure": True}, **env)
+        return step.status, step.summary.replace("```text\n", "").splitlines()[0].strip("*").partition(":")[0]
+
+    assert verdict() == (0, "The runner is not at fault")
+    assert verdict(FAKE_ECC=1) == (0, "The runner may be at fault")
+    assert verdict(CUDA_VISIBLE_DEVICES="")[1].startswith("The runner is not at fault, but the job's own setup")
+    assert "this job itself" in verdict(FAKE_BUSY_FILE=write(scratch / "busy"), FAKE_BUSY_ERROR=2)[1]
+    step = verify({"after-failure": True}, FAKE_STATE=15).failed("device-unhealthy")
+    assert "The runner is at fault: GPU 0" in step.summary[:50] and report(step)["runner-at-fault"]

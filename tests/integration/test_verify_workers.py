@@ -1,0 +1,75 @@
+"""`device-masks` and `pytest-args`, with the real xdist."""
+
+import sys
+from collections import Counter
+
+import pytest
+
+from accel_actions.errors import BadInput
+from accel_actions.verification import workers
+from tests.support import fake_cuda, vendors
+from tests.support.machine import write
+from tests.support.vendor_calls import Bench
+
+UUIDS = [f"GPU-00000000-0000-0000-0000-{number:012x}" for number in range(4)]
+# A plugin is loaded before any conftest or test, so what it sees is what a framework's import would.
+PLUGIN = """
+import os
+if "PYTEST_XDIST_WORKER" in os.environ:
+    print(os.environ["CUDA_VISIBLE_DEVICES"], os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"], file=open("started", "a"))
+"""
+TESTS = """
+import os, pytest
+
+@pytest.mark.parametrize("number", range(16))
+def test_it(number):
+    if number == 2:
+        print(os.environ["CUDA_VISIBLE_DEVICES"], file=open("crashed", "w"), flush=True)
+        os._exit(1)
+"""
+
+
+def test_each_worker_has_one_of_the_jobs_devices_and_returns_to_it_after_a_crash(job, machine, scratch):
+    fake_cuda.add_gpu(machine)
+    job.env.update(
+        LD_LIBRARY_PATH=fake_cuda.build_driver(scratch / "driver"), FAKE_GPUS="4", CUDA_VISIBLE_DEVICES="2,3"
+    )
+    outputs = job.uses(".", {"workers-per-device": 2}).ok().outputs
+    assert (outputs["device-ids"], outputs["device-masks"]) == ("0,1", ",".join(UUIDS[2:]))
+    write(job.workspace / "early.py", PLUGIN)
+    write(job.workspace / "test_all.py", TESTS)
+    command = f"{sys.executable} -m pytest -p early $ARGUMENTS"
+    assert "1 failed, 15 passed" in job.run(command, {"ARGUMENTS": outputs["pytest-args"], "PYTHONPATH": "."}).stdout
+    expected = [*UUIDS[2:] * 2, (job.workspace / "crashed").read_text().strip()]
+    started = (job.workspace / "started").read_text().splitlines()
+    assert Counter(started) == Counter(f"{uuid} 0.375" for uuid in expected)
+
+
+def arguments(bench, per_device):
+    return workers.pytest_arguments(bench.vendor, bench.inventory(), bench.job, per_device).split()[1:]
+
+
+def test_the_innermost_rocm_mask_is_narrowed_and_the_jobs_own_share_is_divided(machine):
+    bench = Bench("rocm", machine, vendors.rocm(machine, 8)).set(XLA_CLIENT_MEM_FRACTION=".9")
+    bench.set(ROCR_VISIBLE_DEVICES="4,5,6", HIP_VISIBLE_DEVICES="2")
+    variables = ["HIP_VISIBLE_DEVICES=2", "XLA_CLIENT_MEM_FRACTION=0.3", "TF_FORCE_GPU_ALLOW_GROWTH=true"]
+    assert arguments(bench, 3) == ["//env:".join(["--tx=popen", *variables])] * 3
+    assert arguments(bench, 0) == []
+
+
+def test_a_mask_that_cannot_be_read_is_never_widened(machine):
+    bench = Bench("rocm", machine, vendors.rocm(machine, 8)).set(ROCR_VISIBLE_DEVICES="GPU-a3")
+    assert bench.verify()["device-masks"] == ""
+    assert arguments(bench, 1) == ["--tx=popen//env:XLA_PYTHON_CLIENT_MEM_FRACTION=0.75"]
+
+
+def test_a_tpu_worker_owns_a_whole_chip(machine):
+    bench = Bench("tpu", machine, vendors.tpu(machine, 2, 0x76, 2))
+    first, second = arguments(bench, 1)
+    assert "TPU_VISIBLE_CHIPS=1//env:TPU_CHIPS_PER_PROCESS_BOUNDS=1,1,1" in second and "CHIPS=0" in first
+    with pytest.raises(BadInput, match="one process owns a TPU"):
+        workers.check_count(bench.vendor, bench.job, 2)
+
+
+def test_a_cpu_job_of_the_same_matrix_gets_workers_too(machine):
+    assert len(arguments(Bench("cpu", machine), 2)) == 2
