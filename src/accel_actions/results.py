@@ -28,8 +28,10 @@ class Result:
     outputs: dict[str, object] = field(default_factory=dict)
     tables: list[Table] = field(default_factory=list)
     exports: Exports = field(default_factory=Exports)
+    headline: str = ""  # opens the summary
 
     def add(self, other: Result) -> None:
-        """Takes in a part's outputs and tables."""
+        """Takes in a part's outputs, tables and headline."""
         self.outputs.update(other.outputs)
         self.tables += other.tables
+        self.headline = other.headline or self.headline

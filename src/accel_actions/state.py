@@ -47,6 +47,7 @@ class JobState:
     sdk_request: SdkRequest = SdkRequest()
     env_names: Sequence[str] = ()  # of the user's settled variables, whose values may be secret and are in the job
     env: Sequence[Assignment] = ()  # the others
+    scripts: Sequence[Sequence[str]] = ()  # each that `activate` named, with its arguments
 
     # What it found.
     sdk_path: str = ""

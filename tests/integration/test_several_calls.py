@@ -22,6 +22,7 @@ def sdks(machine):
     vendors.add_unpacked_poplar_sdk(machine.path("/opt"), "3.3.0")
     vendors.maca(machine)
     vendors.rocm(machine)
+    vendors.add_cann(machine, "8.5.0", newer_layout=True)
     return machine
 
 

@@ -42,6 +42,7 @@ class Options(setup_accelerator.Options):
     min_devices: int = same_as(verify_device.Options, "min-devices")
     min_free_memory: Memory | None = same_as(verify_device.Options, "min-free-memory")
     device_name: str = same_as(verify_device.Options, "device-name")
+    workers_per_device: int = same_as(verify_device.Options, "workers-per-device")
     verify_wait: float = same_as(verify_device.Options, "wait")
     verify_timeout: float = same_as(verify_device.Options, "timeout")
 
@@ -119,6 +120,8 @@ def _verify(options: Options, job: Job, reporter: Reporter) -> Result:
         python="",
         wait=options.verify_wait,
         timeout=options.verify_timeout,
+        workers_per_device=options.workers_per_device,
+        after_failure=False,
     )
     checked = verify_device.check(checks, job, reporter, timeout_input="verify-timeout")
     return checked if has_device else Result(tables=checked.tables)

@@ -16,7 +16,7 @@ from actions_toolkit.file_command import issue_file_command, prepare_key_value_m
 
 from accel_actions.errors import Failure
 from accel_actions.reporting.terminal import Reporter
-from accel_actions.reporting.text import markdown_block, markdown_table
+from accel_actions.reporting.text import markdown_block, markdown_table, markdown_text
 from accel_actions.results import Exports, Result
 
 _LOOKS_LIKE_A_COMMAND = re.compile(r"^\s*::|##\[", re.MULTILINE)
@@ -80,7 +80,8 @@ class GitHubReporter(Reporter):
             _append("OUTPUT", _records(outputs))
         except PermissionError as error:  # only where the command goes on without the runner's files
             self.warning(f"The step's outputs were not saved: {error}")
-        self._summarise("\n".join(map(markdown_table, result.tables)))
+        headline = [f"**{markdown_text(result.headline)}**\n"] if result.headline else []
+        self._summarise("\n".join([*headline, *map(markdown_table, result.tables)]))
 
     def publish_failure(self, failure: Failure, result: Result) -> None:
         self._summarise(markdown_block(self.redact(f"Error: {failure}")[:20_000]))

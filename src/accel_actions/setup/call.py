@@ -13,7 +13,7 @@ from accel_actions.accelerators.cpu import NoAccelerator
 from accel_actions.errors import BadInput
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
-from accel_actions.setup import user_variables
+from accel_actions.setup import user_scripts, user_variables
 from accel_actions.setup.options import SetupOptions
 from accel_actions.setup.packages import package_arguments
 from accel_actions.state import Assignment, Change, JobState, SdkRequest
@@ -32,7 +32,8 @@ class Call:
     simulated_devices: int
     frameworks: Sequence[str]
     env: Sequence[Assignment]
-    early_env: dict[str, Change]  # what `env` has done to `job`, so that it counts in finding the SDK and Python
+    scripts: Sequence[Sequence[str]]
+    early_env: dict[str, Change]  # what those two have done to `job`, so that they count in finding the SDK and Python
     packages: Sequence[str]
     fetches_wheels: bool
 
@@ -57,6 +58,10 @@ def begin(options: SetupOptions, job: Job, reporter: Reporter, *, fetches_wheels
     env = user_variables.with_earlier(options.env, job)
     job.take_back(job.state.exported)
     without_env = job.copy()
+    user_variables.apply([assignment for assignment in env if assignment.place == "whole"], job)
+    scripts = user_scripts.with_earlier(options.activate, job)
+    if (unset := user_scripts.apply(scripts, job)) and options.activate:
+        reporter.warning(f"The scripts in activate unset {', '.join(unset)}, but later steps will still see that.")
     user_variables.apply(env, job)
     vendor = _vendor(options, job)
     earlier = job.state if vendor.name == job.state.accelerator else JobState()
@@ -69,6 +74,7 @@ def begin(options: SetupOptions, job: Job, reporter: Reporter, *, fetches_wheels
         options.simulated_devices or earlier.simulated_devices,
         options.framework or job.state.frameworks,
         env,
+        scripts,
         job.changes_since(without_env),
         package_arguments(options.requirements, options.packages, vendor.name),
         fetches_wheels,

@@ -65,6 +65,9 @@ class SetupOptions:
         "vendor's variables and what gets verified, and installs nothing.",
         frameworks.FRAMEWORKS,
     )
+    activate: tuple[str, ...] = option(
+        "Your own scripts to source, one a line, with any arguments. What they change is exported.", LINES
+    )
     env: tuple[Assignment, ...] = option(
         "`NAME=value` lines to export. They win over the vendor's values; a search path goes in front of the job's.",
         ASSIGNMENTS,

@@ -30,4 +30,4 @@ def conclude(result: Result, job: Job) -> Result:
         for table in result.tables
     ]
     job.state = replace(job.state, shown=[mark for _, _, mark in rows])
-    return Result(result.outputs, [table for table in tables if table.rows], job.exports())
+    return Result(result.outputs, [table for table in tables if table.rows], job.exports(), result.headline)

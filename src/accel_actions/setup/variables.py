@@ -9,7 +9,7 @@ from accel_actions import frameworks
 from accel_actions.accelerators import judge
 from accel_actions.accelerators.base import Presence, Sdk, Setup
 from accel_actions.job import Job
-from accel_actions.setup import user_variables
+from accel_actions.setup import user_scripts, user_variables
 from accel_actions.setup.call import Call
 from accel_actions.state import Change, JobState
 from accel_actions.system.interpreter import Interpreter
@@ -22,6 +22,8 @@ def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_fin
     job.take_back(call.early_env)
     plain = job.copy()
     user_variables.apply([assignment for assignment in call.env if assignment.place == "whole"], job)
+    user_scripts.apply(call.scripts, job)
+    with_scripts = job.copy()
     backends = [frameworks.backend_of(name, job) for name in frameworks.in_use(call.frameworks, job, python)]
     setup = Setup(sdk, python, bool(call.sdk_request), backends, call.simulated_devices)
     if sdk and sdk.is_ours:
@@ -29,7 +31,7 @@ def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_fin
 
         run_hooks(job, sdk.path)
     call.vendor.sdks.activate(job, setup)
-    _keep_python_first(job, plain)
+    _keep_python_first(job, with_scripts)
     user_variables.apply(call.env, job)
     if is_final:
         call.vendor.sdks.finish(job, setup)
@@ -86,6 +88,7 @@ def _state(call: Call, sdk: Sdk | None, exported: dict[str, Change]) -> JobState
         sdk_request=call.sdk_request,
         env_names=[assignment.name for assignment in call.env if assignment.is_settled],
         env=[assignment for assignment in call.env if not assignment.is_settled],
+        scripts=call.scripts,
         sdk_path=str(sdk.path) if sdk else "",
         sdk_version=sdk.version if sdk else "",
         sdk_tag=call.vendor.builds.sdk_tag(sdk.version if sdk else ""),
