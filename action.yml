@@ -3,8 +3,8 @@ name: accel-actions
 description: Set up the SDK and Python, fetch wheels and verify the device, in one step.
 inputs:
   accelerator:
-    description: One of `cuda`, `rocm`, `tpu`, `xpu`, `ipu`, `maca`, `cpu`; `auto` for the hardware found, which
-      is never `cpu`; or `none` for the Python environment alone.
+    description: One of `cuda`, `rocm`, `tpu`, `xpu`, `ipu`, `maca`, `npu`, `cpu`; `auto` for the hardware found,
+      which is never `cpu`; or `none` for the Python environment alone.
     default: auto
   sdk-version:
     description: 'The SDK version that the job needs, as a prefix: `12` or `12.8`.'
@@ -18,6 +18,8 @@ inputs:
   framework:
     description: 'The job''s frameworks: `torch`, `jax`, `tensorflow`, `paddle`, `keras`; or `auto`; or `none`.
       It picks the vendor''s variables and what gets verified, and installs nothing.'
+  activate:
+    description: Your own scripts to source, one a line, with any arguments. What they change is exported.
   env:
     description: '`NAME=value` lines to export. They win over the vendor''s values; a search path goes in front
       of the job''s.'
@@ -79,6 +81,8 @@ inputs:
     description: 'Free memory needed on every device: `20GiB`, `20 GB` or `90%`.'
   device-name:
     description: A glob that every device's name must match, such as `*H100*`.
+  workers-per-device:
+    description: How many pytest-xdist workers `pytest-args` starts on each device.
   verify-wait:
     description: Seconds to wait for a busy device.
     default: '30'
@@ -93,8 +97,14 @@ outputs:
     description: How many devices the job can see.
     value: ${{ steps.run.outputs.device-count }}
   device-ids:
-    description: Their indices as the job sees them, separated by commas.
+    description: Their indices as the job sees them, separated by commas. They are no mask.
     value: ${{ steps.run.outputs.device-ids }}
+  device-masks:
+    description: Their entries in the vendor's mask variable, separated by commas. These are right to reuse.
+    value: ${{ steps.run.outputs.device-masks }}
+  pytest-args:
+    description: With `workers-per-device`, the arguments that give each of pytest's workers its device.
+    value: ${{ steps.run.outputs.pytest-args }}
   device-name:
     description: Their name; different names are separated by commas.
     value: ${{ steps.run.outputs.device-name }}
@@ -143,6 +153,7 @@ runs:
       ACCEL_INPUT_INSTALL_SDK: ${{ inputs.install-sdk }}
       ACCEL_INPUT_SIMULATED_DEVICES: ${{ inputs.simulated-devices }}
       ACCEL_INPUT_FRAMEWORK: ${{ inputs.framework }}
+      ACCEL_INPUT_ACTIVATE: ${{ inputs.activate }}
       ACCEL_INPUT_ENV: ${{ inputs.env }}
       ACCEL_INPUT_ENVIRONMENT: ${{ inputs.environment }}
       ACCEL_INPUT_PYTHON_VERSION: ${{ inputs.python-version }}
@@ -169,6 +180,7 @@ runs:
       ACCEL_INPUT_MIN_DEVICES: ${{ inputs.min-devices }}
       ACCEL_INPUT_MIN_FREE_MEMORY: ${{ inputs.min-free-memory }}
       ACCEL_INPUT_DEVICE_NAME: ${{ inputs.device-name }}
+      ACCEL_INPUT_WORKERS_PER_DEVICE: ${{ inputs.workers-per-device }}
       ACCEL_INPUT_VERIFY_WAIT: ${{ inputs.verify-wait }}
       ACCEL_INPUT_VERIFY_TIMEOUT: ${{ inputs.verify-timeout }}
     run: exec /bin/sh "$GITHUB_ACTION_PATH/launcher/launch.sh" prepare --action

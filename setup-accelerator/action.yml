@@ -3,8 +3,8 @@ name: setup-accelerator
 description: Activate an accelerator's SDK and prepare the job's Python environment.
 inputs:
   accelerator:
-    description: One of `cuda`, `rocm`, `tpu`, `xpu`, `ipu`, `maca`, `cpu`; `auto` for the hardware found, which
-      is never `cpu`; or `none` for the Python environment alone.
+    description: One of `cuda`, `rocm`, `tpu`, `xpu`, `ipu`, `maca`, `npu`, `cpu`; `auto` for the hardware found,
+      which is never `cpu`; or `none` for the Python environment alone.
     default: auto
   sdk-version:
     description: 'The SDK version that the job needs, as a prefix: `12` or `12.8`.'
@@ -18,6 +18,8 @@ inputs:
   framework:
     description: 'The job''s frameworks: `torch`, `jax`, `tensorflow`, `paddle`, `keras`; or `auto`; or `none`.
       It picks the vendor''s variables and what gets verified, and installs nothing.'
+  activate:
+    description: Your own scripts to source, one a line, with any arguments. What they change is exported.
   env:
     description: '`NAME=value` lines to export. They win over the vendor''s values; a search path goes in front
       of the job''s.'
@@ -78,6 +80,7 @@ runs:
       ACCEL_INPUT_INSTALL_SDK: ${{ inputs.install-sdk }}
       ACCEL_INPUT_SIMULATED_DEVICES: ${{ inputs.simulated-devices }}
       ACCEL_INPUT_FRAMEWORK: ${{ inputs.framework }}
+      ACCEL_INPUT_ACTIVATE: ${{ inputs.activate }}
       ACCEL_INPUT_ENV: ${{ inputs.env }}
       ACCEL_INPUT_ENVIRONMENT: ${{ inputs.environment }}
       ACCEL_INPUT_PYTHON_VERSION: ${{ inputs.python-version }}

@@ -24,6 +24,11 @@ inputs:
   timeout:
     description: Seconds that the whole check may take.
     default: '180'
+  workers-per-device:
+    description: How many pytest-xdist workers `pytest-args` starts on each device.
+  after-failure:
+    description: 'For a job that has failed: say whether the runner is at fault, and fail only if it is.'
+    default: 'false'
 outputs:
   accelerator:
     description: The accelerator that was checked.
@@ -32,8 +37,14 @@ outputs:
     description: How many devices the job can see.
     value: ${{ steps.run.outputs.device-count }}
   device-ids:
-    description: Their indices as the job sees them, separated by commas.
+    description: Their indices as the job sees them, separated by commas. They are no mask.
     value: ${{ steps.run.outputs.device-ids }}
+  device-masks:
+    description: Their entries in the vendor's mask variable, separated by commas. These are right to reuse.
+    value: ${{ steps.run.outputs.device-masks }}
+  pytest-args:
+    description: With `workers-per-device`, the arguments that give each of pytest's workers its device.
+    value: ${{ steps.run.outputs.pytest-args }}
   device-name:
     description: Their name; different names are separated by commas.
     value: ${{ steps.run.outputs.device-name }}
@@ -66,4 +77,6 @@ runs:
       ACCEL_INPUT_PYTHON: ${{ inputs.python }}
       ACCEL_INPUT_WAIT: ${{ inputs.wait }}
       ACCEL_INPUT_TIMEOUT: ${{ inputs.timeout }}
+      ACCEL_INPUT_WORKERS_PER_DEVICE: ${{ inputs.workers-per-device }}
+      ACCEL_INPUT_AFTER_FAILURE: ${{ inputs.after-failure }}
     run: exec /bin/sh "$GITHUB_ACTION_PATH/../launcher/launch.sh" verify-device --action

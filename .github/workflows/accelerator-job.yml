@@ -58,8 +58,8 @@ on:
         default: 360
       # generated: inputs
       accelerator:
-        description: One of `cuda`, `rocm`, `tpu`, `xpu`, `ipu`, `maca`, `cpu`; `auto` for the hardware found, which is
-          never `cpu`; or `none` for the Python environment alone.
+        description: One of `cuda`, `rocm`, `tpu`, `xpu`, `ipu`, `maca`, `npu`, `cpu`; `auto` for the hardware found,
+          which is never `cpu`; or `none` for the Python environment alone.
         type: string
         default: auto
       sdk-version:
@@ -81,6 +81,10 @@ on:
       framework:
         description: 'The job''s frameworks: `torch`, `jax`, `tensorflow`, `paddle`, `keras`; or `auto`; or `none`. It
           picks the vendor''s variables and what gets verified, and installs nothing.'
+        type: string
+        default: ''
+      activate:
+        description: Your own scripts to source, one a line, with any arguments. What they change is exported.
         type: string
         default: ''
       env:
@@ -183,6 +187,10 @@ on:
         description: A glob that every device's name must match, such as `*H100*`.
         type: string
         default: ''
+      workers-per-device:
+        description: How many pytest-xdist workers `pytest-args` starts on each device.
+        type: string
+        default: ''
       verify-wait:
         description: Seconds to wait for a busy device.
         type: string
@@ -214,8 +222,14 @@ on:
         description: How many devices the job can see.
         value: ${{ jobs.job.outputs.device-count }}
       device-ids:
-        description: Their indices as the job sees them, separated by commas.
+        description: Their indices as the job sees them, separated by commas. They are no mask.
         value: ${{ jobs.job.outputs.device-ids }}
+      device-masks:
+        description: Their entries in the vendor's mask variable, separated by commas. These are right to reuse.
+        value: ${{ jobs.job.outputs.device-masks }}
+      pytest-args:
+        description: With `workers-per-device`, the arguments that give each of pytest's workers its device.
+        value: ${{ jobs.job.outputs.pytest-args }}
       device-name:
         description: Their name; different names are separated by commas.
         value: ${{ jobs.job.outputs.device-name }}
@@ -255,6 +269,8 @@ jobs:
       accelerator: ${{ steps.prepare.outputs.accelerator }}
       device-count: ${{ steps.prepare.outputs.device-count }}
       device-ids: ${{ steps.prepare.outputs.device-ids }}
+      device-masks: ${{ steps.prepare.outputs.device-masks }}
+      pytest-args: ${{ steps.prepare.outputs.pytest-args }}
       device-name: ${{ steps.prepare.outputs.device-name }}
       device-memory: ${{ steps.prepare.outputs.device-memory }}
       architecture: ${{ steps.prepare.outputs.architecture }}
@@ -295,6 +311,7 @@ jobs:
           install-sdk: ${{ inputs.install-sdk }}
           simulated-devices: ${{ inputs.simulated-devices }}
           framework: ${{ inputs.framework }}
+          activate: ${{ inputs.activate }}
           env: ${{ inputs.env }}
           environment: ${{ inputs.environment }}
           python-version: ${{ inputs.python-version }}
@@ -319,6 +336,7 @@ jobs:
           min-devices: ${{ inputs.min-devices }}
           min-free-memory: ${{ inputs.min-free-memory }}
           device-name: ${{ inputs.device-name }}
+          workers-per-device: ${{ inputs.workers-per-device }}
           verify-wait: ${{ inputs.verify-wait }}
           verify-timeout: ${{ inputs.verify-timeout }}
           # end generated
