@@ -1,0 +1,1 @@
+"""The `caches` input: compiler, JIT and model caches that outlast a job."""

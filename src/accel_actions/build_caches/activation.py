@@ -1,0 +1,42 @@
+"""Points the job's tools at the caches that it asked for."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Sequence
+
+from accel_actions.build_caches import compiler, jax
+from accel_actions.job import Job
+from accel_actions.reporting import Reporter
+from accel_actions.system import host
+from accel_actions.system.cache import Cache
+from accel_actions.system.cache_room import limit
+
+_MOST_FOR_THE_DRIVER = 4 * 2**30  # it takes no more
+_MOST_WHEN_HOSTED = 2 * 2**30  # each job uploads it, and a repository may store 10 GB
+_HUGGING_FACE_FOLDERS = ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HOME")
+
+
+def activate(names: Sequence[str], job: Job, python_version: str, cache: Cache, reporter: Reporter) -> None:
+    share = limit(cache) // 4
+    if job.get("RUNNER_ENVIRONMENT") == "github-hosted":
+        share = min(share, _MOST_WHEN_HOSTED)
+    if "compiler" in names:
+        compiler.activate(job, cache, share, reporter)
+    if "jax" in names:
+        jax.activate(job, cache, share)
+    if "triton" in names and not (job.get("TRITON_CACHE_DIR") or job.get("TRITON_HOME")):
+        # It holds extension modules too, which its older versions take for any Python's.
+        job.set("TRITON_CACHE_DIR", _folder(cache, "builds", "triton", host.distribution(), python_version))
+    if "cuda" in names and not job.get("CUDA_CACHE_PATH"):
+        job.set("CUDA_CACHE_PATH", _folder(cache, "builds", "driver"))
+        job.set_default("CUDA_CACHE_MAXSIZE", str(min(share, _MOST_FOR_THE_DRIVER)))
+    if "huggingface" in names and not any(map(job.get, _HUGGING_FACE_FOLDERS)):
+        # Not HF_HOME, which holds the token. Nor does a pull request read the main branch's: they may be private.
+        job.set("HF_HUB_CACHE", _folder(cache, "models", "huggingface"))
+
+
+def _folder(cache: Cache, kind: str, tool: str, *keys: object) -> Path:
+    folder = cache.partition(kind, tool, *keys, for_job=True) / tool
+    folder.mkdir(exist_ok=True)
+    return folder

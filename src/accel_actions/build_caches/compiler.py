@@ -1,0 +1,110 @@
+"""`caches: compiler`: finds ccache, and puts the wrapper where builds will run it."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from accel_actions.build_caches.wrapper.settings import SHIMS, Settings, find_program, write_whole
+from accel_actions.build_caches.wrapper.store import STAND_IN, STAND_IN_SCRIPT
+from accel_actions.errors import Failure
+from accel_actions.job import Job
+from accel_actions.reporting import Reporter
+from accel_actions.system import caller, runner
+from accel_actions.system.cache import Cache, digest
+from accel_actions.system.cache_contents import remove_tree
+from accel_actions.system.own_python import module_command
+from accel_actions.system.process import Deadline, run
+from accel_actions.versions import numbers
+
+_OLDEST_CCACHE = (4, 7)
+_CMAKE_LANGUAGES = ("C", "CXX", "CUDA", "HIP")
+# No nvcc, hipcc or icpx: builds find an SDK by the place of those on PATH.
+_COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
+_TRIPLES = ("", *(f"{os.uname().machine}-{system}-gnu-" for system in ("linux", "conda-linux")))
+# torch's extension builder takes a ccache on PATH, but not for HIP, and not in its older versions.
+_TORCH_COMPILERS = {"CUDA_HOME": "nvcc", "ROCM_PATH": "hipcc"}
+
+
+def activate(job: Job, cache: Cache, max_bytes: int, reporter: Reporter) -> None:
+    job_folder = _job_folder(cache)
+    ccache = _find_ccache(job, cache, job_folder, reporter)
+    if not ccache:
+        return
+    store = cache.partition("builds", "ccache", for_job=True) / "ccache"
+    trusted = cache.trusted_partition("builds", "ccache", for_job=True)
+    max_size = f"{max(max_bytes >> 20, 1)}Mi"
+    Settings(str(job_folder), ccache, str(store), str(trusted / "ccache") if trusted else "", max_size).write()
+    _write_script(job_folder / STAND_IN, STAND_IN_SCRIPT)
+
+    shims = job_folder / SHIMS
+    shims.mkdir(exist_ok=True)
+    wrapper = f"exec {shlex.join(module_command('accel_actions.build_caches.wrapper', str(job_folder)))}"
+    _write_script(shims / "ccache", f'{wrapper} "$@"')
+    for name in _compilers_on_path(job):
+        _write_script(shims / name, f'{wrapper} {shlex.quote(name)} "$@"')
+    job.prepend("PATH", shims)
+    for language in _CMAKE_LANGUAGES:
+        job.set_default(f"CMAKE_{language}_COMPILER_LAUNCHER", shims / "ccache")
+    for home, name in _TORCH_COMPILERS.items():
+        if job.state.sdk_path and job.get(home) == job.state.sdk_path and Path(job.get(home), "bin", name).exists():
+            _write_script(job_folder / name, f'{wrapper} "${home}/bin/{name}" "$@"')
+            job.set_default("PYTORCH_NVCC", job_folder / name)
+
+
+def _job_folder(cache: Cache) -> Path:
+    """On a runner each job has it at the same path, which a build folder that is kept will have recorded."""
+    this_job = digest(caller.current())
+    temporary = runner.temporary_folder()
+    folder = (temporary or cache.shared_partition("shims", this_job, for_job=True)) / "compiler"
+    if not (folder / this_job).exists():
+        remove_tree(folder)
+        folder.mkdir(parents=True)
+        (folder / this_job).touch()
+    return folder
+
+
+def _compilers_on_path(job: Job) -> list[str]:
+    chosen = [job.get(variable).partition(" ")[0] for variable in ("CC", "CXX")]
+    names = [*(triple + name for triple in _TRIPLES for name in _COMPILERS), *chosen]
+    is_host_compiler = re.compile(r"([\w-]+-)?(g?cc|[gc]\+\+|clang(\+\+)?)(-[\d.]+)?").fullmatch
+    return [name for name in names if is_host_compiler(name) and find_program(name, _real_path(job))]
+
+
+def _real_path(job: Job) -> list[str]:
+    return [folder for folder in job.entries("PATH") if not folder.endswith(SHIMS)]
+
+
+def _find_ccache(job: Job, cache: Cache, job_folder: Path, reporter: Reporter) -> str:
+    with suppress(OSError):
+        return Settings.read(str(job_folder)).ccache
+    if (found := find_program("ccache", _real_path(job))) and _version(found, job) >= _OLDEST_CCACHE:
+        return found
+    gave_up = job_folder / "no-ccache"
+    if not gave_up.exists():
+        from accel_actions.environments.conda import Conda
+
+        try:
+            return str(Conda(job, cache, reporter).toolchain("ccache", "ccache") / "bin/ccache")
+        except Failure as failure:
+            if failure.exit_status != 1:
+                raise
+            gave_up.touch()
+            oldest = ".".join(map(str, _OLDEST_CCACHE))
+            reporter.warning(f"Compiles are not cached: install ccache {oldest} or newer on the runner.\n{failure}")
+    return ""
+
+
+def _version(ccache: str, job: Job) -> tuple[int, ...]:
+    with suppress(Failure, OSError):
+        printed = run([ccache, "--version"], Deadline(20), job.variables, what="ccache --version").stdout
+        if found := re.match(r"ccache version (\d+\.\d+)", printed):
+            return numbers(found[1])
+    return ()
+
+
+def _write_script(path: Path, line: str) -> None:
+    write_whole(str(path), f"#!/bin/sh\n{line}\n", 0o755)

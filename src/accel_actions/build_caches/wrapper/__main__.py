@@ -1,0 +1,46 @@
+"""Arguments: the job's folder, then what ccache would take: a compiler and its arguments, or options."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+
+from accel_actions.build_caches.wrapper.command import compile_in
+from accel_actions.build_caches.wrapper.settings import SHIMS, Settings, find_program
+
+
+def main(job_folder: str, *command: str) -> int:
+    for number in (signal.SIGINT, signal.SIGPIPE):
+        signal.signal(number, signal.SIG_DFL)
+    # A compiler's own children, such as nvcc's host compiler, must not come back here.
+    os.environ["PATH"] = os.pathsep.join(folder for folder in os.get_exec_path() if not folder.endswith(SHIMS))
+    settings = Settings.read(job_folder)
+    while command and _is_for_ccache(command[0]):
+        command = command[1:]
+    if not command or command[0].startswith("-"):
+        os.execve(settings.ccache, ["ccache", *command], {**settings.ccache_variables(), **os.environ})
+    name = os.path.basename(command[0]) if os.path.dirname(command[0]).endswith(SHIMS) else command[0]
+    compiler = find_program(name, os.get_exec_path())
+    if not compiler:
+        print(f"{name}: command not found", file=sys.stderr)
+        return 127
+    is_off = os.environ.get("CCACHE_DISABLE")
+    os.environ["CCACHE_DISABLE"] = "1"  # the compiler may be a link to another ccache, with its unsafe defaults
+    if not is_off and (call := compile_in(compiler, command[1:])):
+        from accel_actions.build_caches.wrapper.cached import compile_cached
+
+        status = compile_cached(call, settings)
+        if status is not None:
+            return status
+        settings.count("uncacheable")
+    os.execv(compiler, [compiler, *command[1:]])
+
+
+def _is_for_ccache(word: str) -> bool:
+    """A project that wraps the compiler too may put `ccache` and its `setting=value` words in front."""
+    setting, sign, _ = word.partition("=")
+    return os.path.basename(word) == "ccache" or bool(sign and setting.isidentifier())
+
+
+sys.exit(main(*sys.argv[1:]))

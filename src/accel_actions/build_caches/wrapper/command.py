@@ -1,0 +1,62 @@
+"""A compiler's command line that makes one object from one source file."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple, Sequence
+
+_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip", ".sycl", ".maca")
+_COMPILES = {"-c", "--compile", "-dc", "--device-c"}
+_MAKES_NO_OBJECT = {"-E", "-S", "-M", "-MM", "-###", "--dryrun", "-dryrun", "-fsyntax-only", "-v", "--verbose"}
+_NVCC_SPELLINGS = {
+    "--output-file": "-o",
+    "--generate-dependencies-with-compile": "-MD",
+    "--generate-nonsystem-dependencies-with-compile": "-MMD",
+    "--dependency-output": "-MF",
+    "--dependency-target-name": "-MT",
+    "--generate-dependency-targets": "-MP",
+}
+
+
+class Compile(NamedTuple):
+    compiler: str
+    arguments: list[str]  # without the output and the options for dependencies
+    source: str
+    output: str
+    depfile: str  # empty if none was asked for
+    targets: list[str]
+    wants_phony_targets: bool
+
+    @property
+    def is_nvcc(self) -> bool:
+        return "nvcc" in os.path.basename(self.compiler)
+
+
+def compile_in(compiler: str, given: Sequence[str]) -> Compile | None:
+    arguments, flags, targets, values = [], set(), [], {}
+    words = iter(given)
+    for word in words:
+        option = _NVCC_SPELLINGS.get(word, word)
+        if option in ("-MD", "-MMD", "-MP"):
+            flags.add(option)
+        elif option == "-o" or option[:3] in ("-MF", "-MT", "-MQ"):
+            value = values[option[:3]] = option[3:] or next(words, "")
+            targets += {"-MT": [value], "-MQ": [escaped(value)]}.get(option[:3], [])
+        else:
+            arguments.append(word)
+    sources = [word for word in arguments if word.endswith(_SOURCES) and not word.startswith("-")]
+    if len(sources) != 1 or _COMPILES.isdisjoint(arguments) or not _MAKES_NO_OBJECT.isdisjoint(arguments):
+        return None
+    # `-oFILE` names an output too, but among nvcc's and clang's options it cannot be told from others.
+    if "-o" not in values and any(word.startswith(("-o", "--output", "@")) for word in arguments):
+        return None
+    output = values.get("-o", os.path.splitext(os.path.basename(sources[0]))[0] + ".o")
+    if not output.endswith((".o", ".obj", ".lo", ".os")) or os.path.islink(output):
+        return None
+    depfile = values.get("-MF", os.path.splitext(output)[0] + ".d") if flags - {"-MP"} else ""
+    return Compile(compiler, arguments, sources[0], output, depfile, targets or [escaped(output)], "-MP" in flags)
+
+
+def escaped(path: str) -> str:
+    """As make reads it."""
+    return path.replace("$", "$$").replace("#", r"\#").replace(" ", r"\ ")

@@ -1,0 +1,52 @@
+"""ccache, as a store of objects by key and headers.
+
+It runs in the scratch folder on a stand-in compiler. That fails when there is nothing to store, and otherwise prints
+our record of the compile, which ccache keeps as the compiler's messages.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from typing import Sequence
+
+from accel_actions.build_caches.wrapper.command import escaped
+from accel_actions.build_caches.wrapper.settings import Settings
+
+OBJECT = "object.o"
+STAND_IN = "stand-in"
+STAND_IN_SCRIPT = "[ -e record ] && exec /bin/cat record >&2"
+_MODE = {"DEPEND": "1", "DIRECT": "1", "NOHARDLINK": "1", "NOINODECACHE": "1", "COMPILERCHECK": "none", "TEMPDIR": "."}
+_OVERRIDDEN = ("DISABLE", "NODEPEND", "NODIRECT", "HARDLINK", "INODECACHE", "BASEDIR", "PREFIX", "COMPILER", "CC")
+
+
+class Store:
+    def __init__(self, settings: Settings, scratch: str, key: str) -> None:
+        self._settings, self._scratch = settings, scratch
+        self.began = self.write("key.c", key)  # by the clock that stamps files
+
+    def write(self, name: str, text: str) -> int:
+        with open(os.path.join(self._scratch, name), "wb") as stream:
+            stream.write(os.fsencode(text))
+            return os.fstat(stream.fileno()).st_ctime_ns
+
+    def get(self, *, trusted: bool = False) -> bytes:
+        """The record, with the object left in the scratch folder; or nothing."""
+        elsewhere = {"DIR": self._settings.trusted_store, "NOSTATS": "1", "READONLY": "1"} if trusted else {}
+        done = self._ccache(READONLY_DIRECT="1", **elsewhere)
+        return b"" if done.returncode else done.stderr
+
+    def put(self, record: str, files: Sequence[str]) -> None:
+        """The object must be in the scratch folder."""
+        self.write("record", record)
+        self.write("object.d", f"{OBJECT}: {' '.join(map(escaped, files))}\n")
+        self._ccache(RECACHE="1")
+
+    def _ccache(self, **modes: str) -> subprocess.CompletedProcess[bytes]:
+        variables = {**os.environ, **self._settings.ccache_variables()}
+        for name in _OVERRIDDEN:
+            variables.pop(f"CCACHE_{name}", None)
+        variables.update({f"CCACHE_{name}": value for name, value in {**_MODE, **modes}.items()})
+        stand_in = os.path.join(self._settings.job_folder, STAND_IN)
+        command = [self._settings.ccache, stand_in, "-c", "key.c", "-o", OBJECT, "-MD", "-MF", "object.d"]
+        return subprocess.run(command, cwd=self._scratch, env=variables, stdin=subprocess.DEVNULL, capture_output=True)
