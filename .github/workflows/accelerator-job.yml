@@ -20,6 +20,10 @@ on:
         description: Commands to run after the checkout and before the environment is prepared.
         type: string
         default: ""
+      bootstrap-script:
+        description: Commands to run first of all, such as installing Python or git in an image that lacks them.
+        type: string
+        default: ""
       container:
         description: The image to run the job in. If empty, it runs on the host.
         type: string
@@ -202,7 +206,7 @@ on:
       # end generated
     secrets:
       script-env:
-        description: "`NAME=value` lines for script and before-script. Each value is masked in the log."
+        description: "`NAME=value` lines for the scripts. Each value is masked in the log."
         required: false
       wheels-token:
         description: A token that can read wheels-repository. If empty, the job's own.
@@ -285,6 +289,12 @@ jobs:
         run: |
           echo '::error::container-volumes has a line break (bad-input). Give one volume, or a JSON list such as ["/a:/a", "/b:/b"].'
           exit 1
+      - name: Run bootstrap-script
+        if: inputs.bootstrap-script != ''
+        uses: $/.github/actions/run-script
+        with:
+          script: ${{ inputs.bootstrap-script }}
+          script-env: ${{ secrets.script-env }}
       - name: Clean the workspace, now and when the job ends
         uses: $/cleanup-workspace/auto
         with:

@@ -4,9 +4,9 @@ import re
 import pytest
 import yaml
 
-from tests.support.act import run_act
+from tests.support.act import image_without_python, run_act
 from tests.support.machine import script, write
-from tests.support.parts import ROOT
+from tests.support.parts import ROOT, part
 from tests.support.pipeline import REUSABLE, Pipeline
 
 CALL = """
@@ -64,6 +64,22 @@ def test_a_group_a_ref_container_options_and_secret_variables(pipeline, scratch)
     assert done.returncode == 0, done.stdout
     assert "it is ***." in done.stdout and re.search(r"shm +123 ", done.stdout), done.stdout
     assert "not-a-secret" not in done.stdout
+
+
+def test_an_image_that_has_no_python_until_its_bootstrap_script(pipeline):
+    pipeline.image = image_without_python()
+    pipeline.volumes.append(f"{part('python-3.8')}:/opt/python:ro")
+    call = """
+    with:
+      runner: metax
+      container: image
+      container-options: -e FROM_THE_START=yes
+      bootstrap-script: ln -s /opt/python/bin/python3 /usr/bin/python3
+      accelerator: cpu
+      script: test "$DEVICE_COUNT $FROM_THE_START" = "1 yes"
+    """
+    done = pipeline.run_text(CALL + call)
+    assert done.returncode == 0, done.stdout
 
 
 def test_volumes_on_several_lines_are_refused(pipeline):

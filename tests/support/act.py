@@ -22,6 +22,10 @@ def python_38_image():
     return _image("python-3.8", f"{python}/bin:{_PATH}", ["--exclude=./usr/bin/python3*"], ["-C", "/", f".{python}"])
 
 
+def image_without_python():
+    return _image("no-python", _PATH, ["--exclude=./usr/bin/python3*"])
+
+
 def _image(tag, path, left_out=(), added=()):
     need_docker()
     files = ["tar", "-c", "--exclude=./var/cache/apt", *left_out, "-C", part("rootfs"), ".", *added]

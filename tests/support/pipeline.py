@@ -55,7 +55,6 @@ class Pipeline:
         }
         self.volumes = [*node_volumes(), f"{scratch}:{scratch}", f"{packages}:{packages}:ro"]
         self.action = shutil.copytree(released, scratch / "action")
-        write(self.action / REUSABLE, self._for_act((self.action / REUSABLE).read_text()))
 
     def _for_act(self, text):
         """act lacks `$/`, takes no expression for credentials or volumes, and mounts no node."""
@@ -73,6 +72,7 @@ class Pipeline:
         text = re.sub("--gpus all|--privileged", '""', text)  # an engine with no GPU, or in a sandbox, refuses them
         if self.needs_runner_workspace:  # act leaves it unset
             text = text.replace("steps:\n", 'steps:\n      - run: echo "RUNNER_WORKSPACE=${PWD%/*}" >>"$GITHUB_ENV"\n')
+        write(self.action / REUSABLE, self._for_act((ROOT / REUSABLE).read_text()))
         # act names its containers after the workflow.
         write(self.project / ".github/workflows/test.yml", re.sub("(?m)^name: ", f"name: {os.urandom(4).hex()}", text))
         commit_all(self.project)

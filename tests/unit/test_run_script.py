@@ -57,8 +57,21 @@ def test_any_value_stays_text_and_is_masked():
     assert masks == list(values.values())
 
 
-@pytest.mark.parametrize("line", ["s3cret", "A: s3cret=", "=s3cret", "A=s3cret # old", "A=s3cret B=2", "A='s3cret"])
-def test_a_faulty_line_is_named_but_not_shown(line):
-    status, log = run(f"GOOD=\n{line}")
-    assert status == 1 and log.startswith("::error::script-env: line 2 ")
-    assert "s3cret" not in log
+@pytest.mark.parametrize(
+    "lines",
+    [
+        *("GOOD=\n" + line for line in ["s3cret", "A: s3cret=", "=s3cret", "A=s3cret # old", "A=s3cret B=2"]),
+        "GOOD=\nA='s3cret",
+        'GOOD=\nA="s3cret" # read only\nB="s3cret"',
+        'GOOD=\nA="s3cret" B="s3cret"',
+        'A="s3cret\nB="s3cret"',
+        "GOOD=\nA=[default]\nkey=s3cret",
+        f"A={'x' * 76}\ns3cretxyzw==",
+        f"A={'x' * 76}\nQ0K=",
+    ],
+)
+def test_an_ambiguous_line_is_named_but_not_shown(lines):
+    status, log = run(lines)
+    commands = workflow_commands(log)
+    assert status == 1 and commands[-1][0] == "error" and commands[-1][1].startswith("script-env: line 2 ")
+    assert "s3cret" not in commands[-1][1]
