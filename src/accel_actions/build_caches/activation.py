@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Sequence
 
 from accel_actions.build_caches import compiler, jax
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.system import host
 from accel_actions.system.cache import Cache
-from accel_actions.system.cache_room import limit
+from accel_actions.system.cache_room import limit, make_room
 
 _MOST_FOR_THE_DRIVER = 4 * 2**30  # it takes no more
 _MOST_WHEN_HOSTED = 2 * 2**30  # each job uploads it, and a repository may store 10 GB
 _HUGGING_FACE_FOLDERS = ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HOME")
 
 
-def activate(names: Sequence[str], job: Job, python_version: str, cache: Cache, reporter: Reporter) -> None:
+def activate(job: Job, sdk: Path | None, python_version: str, cache: Cache, reporter: Reporter) -> None:
+    names = job.state.caches
+    make_room(cache)  # before we hold them, or a cache that every job uses would never be dropped
     share = limit(cache) // 4
     if job.get("RUNNER_ENVIRONMENT") == "github-hosted":
         share = min(share, _MOST_WHEN_HOSTED)
     if "compiler" in names:
-        compiler.activate(job, cache, share, reporter)
+        compiler.activate(job, sdk, cache, share, reporter)
     if "jax" in names:
         jax.activate(job, cache, share)
     if "triton" in names and not (job.get("TRITON_CACHE_DIR") or job.get("TRITON_HOME")):

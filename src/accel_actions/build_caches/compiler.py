@@ -22,14 +22,15 @@ from accel_actions.versions import numbers
 
 _OLDEST_CCACHE = (4, 7)
 _CMAKE_LANGUAGES = ("C", "CXX", "CUDA", "HIP")
-# No nvcc, hipcc or icpx: builds find an SDK by the place of those on PATH.
-_COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
+# No nvcc or hipcc: builds find an SDK by the place of those on PATH.
+_COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++", "icx", "icpx")
+_COMPILER_NAME = re.compile(r"([\w-]+-)?(g?cc|[gc]\+\+|clang(\+\+)?|icp?x)(-[\d.]+)?")
 _TRIPLES = ("", *(f"{os.uname().machine}-{system}-gnu-" for system in ("linux", "conda-linux")))
 # torch's extension builder takes a ccache on PATH, but not for HIP, and not in its older versions.
 _TORCH_COMPILERS = {"CUDA_HOME": "nvcc", "ROCM_PATH": "hipcc"}
 
 
-def activate(job: Job, cache: Cache, max_bytes: int, reporter: Reporter) -> None:
+def activate(job: Job, sdk: Path | None, cache: Cache, max_bytes: int, reporter: Reporter) -> None:
     job_folder = _job_folder(cache)
     ccache = _find_ccache(job, cache, job_folder, reporter)
     if not ccache:
@@ -44,13 +45,17 @@ def activate(job: Job, cache: Cache, max_bytes: int, reporter: Reporter) -> None
     shims.mkdir(exist_ok=True)
     wrapper = f"exec {shlex.join(module_command('accel_actions.build_caches.wrapper', str(job_folder)))}"
     _write_script(shims / "ccache", f'{wrapper} "$@"')
-    for name in _compilers_on_path(job):
+    names = _compilers_on_path(job)
+    for name in names:
         _write_script(shims / name, f'{wrapper} {shlex.quote(name)} "$@"')
+    for name in set(os.listdir(shims)) - {"ccache", *names}:
+        (shims / name).unlink()
+    _stand_in_for_oneapi(job, job_folder)
     job.prepend("PATH", shims)
     for language in _CMAKE_LANGUAGES:
         job.set_default(f"CMAKE_{language}_COMPILER_LAUNCHER", shims / "ccache")
     for home, name in _TORCH_COMPILERS.items():
-        if job.state.sdk_path and job.get(home) == job.state.sdk_path and Path(job.get(home), "bin", name).exists():
+        if sdk and job.get(home) == str(sdk) and (sdk / "bin" / name).exists():
             _write_script(job_folder / name, f'{wrapper} "${home}/bin/{name}" "$@"')
             job.set_default("PYTORCH_NVCC", job_folder / name)
 
@@ -70,8 +75,16 @@ def _job_folder(cache: Cache) -> Path:
 def _compilers_on_path(job: Job) -> list[str]:
     chosen = [job.get(variable).partition(" ")[0] for variable in ("CC", "CXX")]
     names = [*(triple + name for triple in _TRIPLES for name in _COMPILERS), *chosen]
-    is_host_compiler = re.compile(r"([\w-]+-)?(g?cc|[gc]\+\+|clang(\+\+)?)(-[\d.]+)?").fullmatch
-    return [name for name in names if is_host_compiler(name) and find_program(name, _real_path(job))]
+    return [name for name in names if _COMPILER_NAME.fullmatch(name) and find_program(name, _real_path(job))]
+
+
+def _stand_in_for_oneapi(job: Job, job_folder: Path) -> None:
+    """torch runs the icpx on PATH, with no other way to wrap it, and looks for the SDK in the folder above."""
+    icpx = find_program("icpx", _real_path(job))
+    for name in ("include", "lib"):
+        (job_folder / name).unlink(missing_ok=True)
+        if icpx:
+            (job_folder / name).symlink_to(Path(icpx).resolve().parent.parent / name)
 
 
 def _real_path(job: Job) -> list[str]:

@@ -33,8 +33,8 @@ def main(job_folder: str, *command: str) -> int:
         status = compile_cached(call, settings)
         if status is not None:
             return status
-        settings.count("uncacheable")
-    os.execv(compiler, [compiler, *command[1:]])
+        settings.tally("uncacheable")
+    return os.execv(compiler, [compiler, *command[1:]])
 
 
 def _is_for_ccache(word: str) -> bool:

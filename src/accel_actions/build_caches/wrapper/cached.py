@@ -37,8 +37,8 @@ def compile_cached(call: Compile, settings: Settings) -> int | None:
         store.write(_WHEREABOUTS, plan.folders.whereabouts())
         may_read_trusted = settings.trusted_store and not os.environ.get("CCACHE_DIR")
         for trusted in (True, False) if may_read_trusted else (False,):
-            if not os.environ.get("CCACHE_RECACHE") and _reuse(call, plan, scratch, store.get(trusted=trusted)):
-                settings.count("hit")
+            if _reuse(call, plan, scratch, store.get(trusted=trusted)):
+                settings.tally("hit")
                 return 0
         return _compile(call, plan, scratch, store, settings)
     return None
@@ -82,7 +82,7 @@ def _compile(call: Compile, plan: Plan, scratch: str, store: Store, settings: Se
     with suppress(UncacheableError, OSError):
         _keep(call, plan, scratch, store, files, done)
         outcome = "miss"
-    settings.count(outcome)
+    settings.tally(outcome)
     return 0
 
 

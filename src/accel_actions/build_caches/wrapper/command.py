@@ -7,7 +7,8 @@ from typing import NamedTuple, Sequence
 
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip", ".sycl", ".maca")
 _COMPILES = {"-c", "--compile", "-dc", "--device-c"}
-_MAKES_NO_OBJECT = {"-E", "-S", "-M", "-MM", "-###", "--dryrun", "-dryrun", "-fsyntax-only", "-v", "--verbose"}
+_NOT_FOR_AN_OBJECT = {"-E", "-S", "-M", "-MM", "-###", "--dryrun", "-fsyntax-only", "-v", "--verbose", "-Xcompiler=-v"}
+_TAKE_ANOTHER_TOOLS_OPTION = ("-X", "--compiler-options", "--ptxas-options")
 _NVCC_SPELLINGS = {
     "--output-file": "-o",
     "--generate-dependencies-with-compile": "-MD",
@@ -33,7 +34,7 @@ class Compile(NamedTuple):
 
 
 def compile_in(compiler: str, given: Sequence[str]) -> Compile | None:
-    arguments, flags, targets, values = [], set(), [], {}
+    arguments, own, flags, targets, values = [], [], set(), [], {}
     words = iter(given)
     for word in words:
         option = _NVCC_SPELLINGS.get(word, word)
@@ -42,13 +43,18 @@ def compile_in(compiler: str, given: Sequence[str]) -> Compile | None:
         elif option == "-o" or option[:3] in ("-MF", "-MT", "-MQ"):
             value = values[option[:3]] = option[3:] or next(words, "")
             targets += {"-MT": [value], "-MQ": [escaped(value)]}.get(option[:3], [])
+        elif word.startswith(_TAKE_ANOTHER_TOOLS_OPTION) and "=" not in word:
+            arguments += [word, next(words, "")]
         else:
             arguments.append(word)
-    sources = [word for word in arguments if word.endswith(_SOURCES) and not word.startswith("-")]
-    if len(sources) != 1 or _COMPILES.isdisjoint(arguments) or not _MAKES_NO_OBJECT.isdisjoint(arguments):
+            own.append(word)
+    sources = [word for word in own if word.endswith(_SOURCES) and not word.startswith("-")]
+    if len(sources) != 1 or _COMPILES.isdisjoint(own) or not _NOT_FOR_AN_OBJECT.isdisjoint(own):
+        return None
+    if ".cudafe1." in sources[0]:  # an nvcc that is not wrapped runs the host's compiler on a temporary file
         return None
     # `-oFILE` names an output too, but among nvcc's and clang's options it cannot be told from others.
-    if "-o" not in values and any(word.startswith(("-o", "--output", "@")) for word in arguments):
+    if "-o" not in values and any(word.startswith(("-o", "--output", "@")) for word in own):
         return None
     output = values.get("-o", os.path.splitext(os.path.basename(sources[0]))[0] + ".o")
     if not output.endswith((".o", ".obj", ".lo", ".os")) or os.path.islink(output):

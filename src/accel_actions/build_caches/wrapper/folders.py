@@ -13,7 +13,9 @@ class Folders:
     """The outermost of the given folders are numbered in order. ccache reaches them through links of those names."""
 
     def __init__(self, folders: Iterable[str]) -> None:
-        given = [folder for folder in dict.fromkeys(f.rstrip("/") for f in (_SYSTEM, *folders)) if os.path.isabs(folder)]
+        given = [
+            folder for folder in dict.fromkeys(f.rstrip("/") for f in (_SYSTEM, *folders)) if os.path.isabs(folder)
+        ]
         outermost = [folder for folder in given if not any(folder.startswith(f"{other}/") for other in given)]
         self._places = {f"{number}/": f"{folder}/" for number, folder in enumerate(outermost)}
 

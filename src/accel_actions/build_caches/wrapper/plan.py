@@ -99,6 +99,8 @@ def _commands(dry_run: list[str], scratch: str) -> Iterator[list[str]]:
             words.append(f"{variables.get('NVVMIR_LIBRARY_DIR')}/libdevice.10.bc")
         yield [program, *words]
         if "-c" in words and _GCC_DRIVER.fullmatch(os.path.basename(program)):  # a host compiler has a driver too
+            if "-v" in words:  # what it prints is then wanted, and has paths
+                raise UncacheableError
             tuning = [word for word in words if word.startswith(("-m", "-B"))]
             yield from _commands([program, *tuning, "-###", "-c", "-x", "c++", os.devnull], scratch)
 

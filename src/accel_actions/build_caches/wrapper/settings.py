@@ -32,7 +32,7 @@ class Settings(NamedTuple):
             "CCACHE_MAXSIZE": os.environ.get("CCACHE_MAXSIZE") or self.max_size,
         }
 
-    def count(self, outcome: str) -> None:
+    def tally(self, outcome: str) -> None:
         for folder in (self.job_folder, os.path.dirname(self.store)):
             with suppress(OSError), open(os.path.join(folder, TALLY), "a") as stream:
                 stream.write(outcome[0])

@@ -23,6 +23,7 @@ _OVERRIDDEN = ("DISABLE", "NODEPEND", "NODIRECT", "HARDLINK", "INODECACHE", "BAS
 class Store:
     def __init__(self, settings: Settings, scratch: str, key: str) -> None:
         self._settings, self._scratch = settings, scratch
+        self._has_entry = False
         self.began = self.write("key.c", key)  # by the clock that stamps files
 
     def write(self, name: str, text: str) -> int:
@@ -32,15 +33,16 @@ class Store:
 
     def get(self, *, trusted: bool = False) -> bytes:
         """The record, with the object left in the scratch folder; or nothing."""
-        elsewhere = {"DIR": self._settings.trusted_store, "NOSTATS": "1", "READONLY": "1"} if trusted else {}
-        done = self._ccache(READONLY_DIRECT="1", **elsewhere)
+        done = self._ccache(DIR=self._settings.trusted_store, NOSTATS="1", READONLY="1") if trusted else self._ccache()
+        self._has_entry = not (trusted or done.returncode)
         return b"" if done.returncode else done.stderr
 
     def put(self, record: str, files: Sequence[str]) -> None:
         """The object must be in the scratch folder."""
         self.write("record", record)
         self.write("object.d", f"{OBJECT}: {' '.join(map(escaped, files))}\n")
-        self._ccache(RECACHE="1")
+        # Only if it must, since that also forgets the objects for other versions of the headers.
+        self._ccache(**({"RECACHE": "1"} if self._has_entry else {}))
 
     def _ccache(self, **modes: str) -> subprocess.CompletedProcess[bytes]:
         variables = {**os.environ, **self._settings.ccache_variables()}
