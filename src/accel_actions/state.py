@@ -45,6 +45,9 @@ class JobState:
     frameworks: Sequence[str] = ()
     simulated_devices: int = 0
     sdk_request: SdkRequest = SdkRequest()
+    caches: Sequence[str] = ()
+    cache_dir: str = ""
+    cache_size: str = ""
     env_names: Sequence[str] = ()  # of the user's settled variables, whose values may be secret and are in the job
     env: Sequence[Assignment] = ()  # the others
     scripts: Sequence[Sequence[str]] = ()  # each that `activate` named, with its arguments

@@ -19,6 +19,7 @@ LAYERS = [
     {"cli"},
     {"commands"},
     {"setup", "verification", "workspace"},
+    {"build_caches"},
     {"wheels", "environments"},
     {"accelerators", "frameworks"},
     {"reporting"},

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 
+from accel_actions.build_caches import hits
 from accel_actions.options import BOOLEAN, option, same_as
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result, Table
@@ -45,7 +46,8 @@ def run(options: Options, reporter: Reporter) -> Result:
         reporter.info(f"Removed {_readable(freed)}.")
     reporter.info(f"{cache.root} holds {_readable(total)} of at most {_readable(limit(cache))}.")
     outputs = {"path": str(cache.root), "size": total, "limit": limit(cache), "freed": freed, "entries": listed}
-    return Result(outputs, [Table("Cache", ["Part", "Size", "Last used", "Held by"], rows)] if rows else [])
+    tables = [Table("Cache", ["Part", "Size", "Last used", "Held by"], rows)] if rows else []
+    return Result(outputs, [*tables, *hits.tables(cache)])
 
 
 def _readable(size: int) -> str:

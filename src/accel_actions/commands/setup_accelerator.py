@@ -21,6 +21,7 @@ OUTPUTS = {
     "sdk-tag": "The SDK as wheels name it, such as `cu128` or `330`.",
     "python-path": "The job's Python.",
     "python-version": "Its version.",
+    "cache-key": "Names this job's system, SDK and Python, for saving its builds with actions/cache.",
 }
 NEEDS_RUNNER_FILES = True
 

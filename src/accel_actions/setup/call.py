@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Sequence
 
@@ -18,7 +18,7 @@ from accel_actions.setup.options import SetupOptions
 from accel_actions.setup.packages import package_arguments
 from accel_actions.state import Assignment, Change, JobState, SdkRequest
 from accel_actions.system.cache import Cache
-from accel_actions.system.cache_room import set_limit
+from accel_actions.system.cache_room import DEFAULT_SIZE, set_limit
 from accel_actions.versions import has_prefix
 
 
@@ -39,8 +39,8 @@ class Call:
 
     @cached_property
     def cache(self) -> Cache:
-        cache = Cache(self.options.cache_dir)
-        set_limit(cache, self.options.cache_size)
+        cache = Cache(self.job.state.cache_dir)
+        set_limit(cache, self.job.state.cache_size)
         return cache
 
     @property
@@ -57,6 +57,7 @@ class Call:
 def begin(options: SetupOptions, job: Job, reporter: Reporter, *, fetches_wheels: bool = False) -> Call:
     env = user_variables.with_earlier(options.env, job)
     job.take_back(job.state.exported)
+    job.state = _with_caches(options, job.state)
     without_env = job.copy()
     user_variables.apply([assignment for assignment in env if assignment.place == "whole"], job)
     scripts = user_scripts.with_earlier(options.activate, job)
@@ -78,6 +79,15 @@ def begin(options: SetupOptions, job: Job, reporter: Reporter, *, fetches_wheels
         job.changes_since(without_env),
         package_arguments(options.requirements, options.packages, vendor.name),
         fetches_wheels,
+    )
+
+
+def _with_caches(options: SetupOptions, earlier: JobState) -> JobState:
+    return replace(
+        earlier,
+        caches=sorted({*earlier.caches, *options.caches}),
+        cache_dir=os.path.abspath(os.path.expanduser(options.cache_dir)) if options.cache_dir else earlier.cache_dir,
+        cache_size=(options.cache_size == DEFAULT_SIZE and earlier.cache_size) or options.cache_size,
     )
 
 

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 from accel_actions import accelerators, frameworks
+from accel_actions.build_caches.kinds import CACHES
 from accel_actions.errors import BadInput
 from accel_actions.options import BOOLEAN, COUNT, LINES, NAMES, TEXT, Kind, choice, option
 from accel_actions.setup.env_lines import ASSIGNMENTS
@@ -93,6 +94,10 @@ class SetupOptions:
         "Conda channels, best first. `nodefaults` leaves out the machine's.", NAMES
     )
     environment_file: str = option("A conda `environment.yml`.", TEXT)
+    caches: tuple[str, ...] = option(
+        "The build caches to keep between jobs: `compiler`, `jax`, `triton`, `cuda`, `huggingface`.",
+        CACHES,
+    )
     cache_dir: str = option("Where to keep the cache. If empty, the runner's tool cache.", TEXT)
     cache_size: str = option(
         "The most that the cache may hold: a share of its disk, or a size such as `80GiB`.",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from accel_actions.build_caches.kinds import cache_key
 from accel_actions.job import Job
 from accel_actions.results import Result, Table
 from accel_actions.system.cache import digest
@@ -19,7 +20,8 @@ def describe(job: Job, python: Interpreter | None) -> Result:
         "python-path": python.executable if python else "",
         "python-version": python.version if python else "",
     }
-    return Result(dict(outputs), [Table("Setup", ["Name", "Value"], [row for row in outputs.items() if row[1]])])
+    table = Table("Setup", ["Name", "Value"], [row for row in outputs.items() if row[1]])
+    return Result({**outputs, "cache-key": cache_key(job, outputs["python-version"])}, [table])
 
 
 def conclude(result: Result, job: Job) -> Result:

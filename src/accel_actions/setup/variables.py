@@ -37,6 +37,10 @@ def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_fin
         call.vendor.sdks.finish(job, setup)
         user_variables.apply(call.env, job, is_final=True)
     _keep_environment_first(job)
+    if job.state.caches:
+        from accel_actions.build_caches.activation import activate
+
+        activate(job, sdk.path if sdk else None, python.version if python else "", call.cache, call.reporter)
     job.state = _state(call, sdk, _exported(call, job, plain))
     return job
 
