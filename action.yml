@@ -41,6 +41,8 @@ inputs:
     description: Conda channels, best first. `nodefaults` leaves out the machine's.
   environment-file:
     description: A conda `environment.yml`.
+  caches:
+    description: 'The build caches to keep between jobs: `compiler`, `jax`, `triton`, `cuda`, `huggingface`.'
   cache-dir:
     description: Where to keep the cache. If empty, the runner's tool cache.
   cache-size:
@@ -135,6 +137,9 @@ outputs:
   python-version:
     description: Its version.
     value: ${{ steps.run.outputs.python-version }}
+  cache-key:
+    description: Names this job's system, SDK and Python, for saving its builds with actions/cache.
+    value: ${{ steps.run.outputs.cache-key }}
   wheels-tag:
     description: The tag of the release that the wheels came from.
     value: ${{ steps.run.outputs.wheels-tag }}
@@ -163,6 +168,7 @@ runs:
       ACCEL_INPUT_CONDA_PACKAGES: ${{ inputs.conda-packages }}
       ACCEL_INPUT_CONDA_CHANNELS: ${{ inputs.conda-channels }}
       ACCEL_INPUT_ENVIRONMENT_FILE: ${{ inputs.environment-file }}
+      ACCEL_INPUT_CACHES: ${{ inputs.caches }}
       ACCEL_INPUT_CACHE_DIR: ${{ inputs.cache-dir }}
       ACCEL_INPUT_CACHE_SIZE: ${{ inputs.cache-size }}
       ACCEL_INPUT_WHEELS: ${{ inputs.wheels }}

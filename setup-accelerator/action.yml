@@ -41,6 +41,8 @@ inputs:
     description: Conda channels, best first. `nodefaults` leaves out the machine's.
   environment-file:
     description: A conda `environment.yml`.
+  caches:
+    description: 'The build caches to keep between jobs: `compiler`, `jax`, `triton`, `cuda`, `huggingface`.'
   cache-dir:
     description: Where to keep the cache. If empty, the runner's tool cache.
   cache-size:
@@ -65,6 +67,9 @@ outputs:
   python-version:
     description: Its version.
     value: ${{ steps.run.outputs.python-version }}
+  cache-key:
+    description: Names this job's system, SDK and Python, for saving its builds with actions/cache.
+    value: ${{ steps.run.outputs.cache-key }}
   cause:
     description: Why the step failed; see docs/troubleshooting.md.
     value: ${{ steps.run.outputs.cause }}
@@ -90,6 +95,7 @@ runs:
       ACCEL_INPUT_CONDA_PACKAGES: ${{ inputs.conda-packages }}
       ACCEL_INPUT_CONDA_CHANNELS: ${{ inputs.conda-channels }}
       ACCEL_INPUT_ENVIRONMENT_FILE: ${{ inputs.environment-file }}
+      ACCEL_INPUT_CACHES: ${{ inputs.caches }}
       ACCEL_INPUT_CACHE_DIR: ${{ inputs.cache-dir }}
       ACCEL_INPUT_CACHE_SIZE: ${{ inputs.cache-size }}
     run: exec /bin/sh "$GITHUB_ACTION_PATH/../launcher/launch.sh" setup-accelerator --action

@@ -129,6 +129,10 @@ on:
         description: A conda `environment.yml`.
         type: string
         default: ''
+      caches:
+        description: 'The build caches to keep between jobs: `compiler`, `jax`, `triton`, `cuda`, `huggingface`.'
+        type: string
+        default: ''
       cache-dir:
         description: Where to keep the cache. If empty, the runner's tool cache.
         type: string
@@ -331,6 +335,7 @@ jobs:
           conda-packages: ${{ inputs.conda-packages }}
           conda-channels: ${{ inputs.conda-channels }}
           environment-file: ${{ inputs.environment-file }}
+          caches: ${{ inputs.caches }}
           cache-dir: ${{ inputs.cache-dir }}
           cache-size: ${{ inputs.cache-size }}
           wheels: ${{ inputs.wheels }}
