@@ -16,6 +16,8 @@ jobs:
       runner: ${{ matrix.runner }}
       container: org/cuda-python:3.12
       framework: jax
+      caches: jax
+      cache-dir: /cache # a volume in the runners' hook template
       env: JAX_ENABLE_X64=0
       packages: -e .[{accelerator},test]
       script: pytest tests/${{ matrix.tests }}

@@ -20,6 +20,7 @@ jobs:
         with:
           accelerator: xpu
           framework: none
+          caches: compiler
           python-version: "3.9"
           conda-packages: cmake ninja libstdcxx-ng mkl-static mkl-include
           conda-channels: conda-forge ${{ vars.MKL_CHANNEL }}

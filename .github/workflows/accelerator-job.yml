@@ -44,6 +44,10 @@ on:
         description: Globs of what to keep in the workspace between jobs, one a line, such as `.git`.
         type: string
         default: ""
+      git-reference:
+        description: Local mirrors that the checkout borrows objects from, one a line.
+        type: string
+        default: ""
       submodules:
         description: "`true` or `recursive` to check out submodules too."
         type: string
@@ -215,6 +219,15 @@ on:
       wheels-token:
         description: A token that can read wheels-repository. If empty, the job's own.
         required: false
+      wheels-from:
+        description: In place of the input, for an address with a password.
+        required: false
+      aws-access-key-id:
+        description: For a bucket in wheels-from. If empty, the runner's own credentials.
+        required: false
+      aws-secret-access-key:
+        description: That key's secret.
+        required: false
       registry-username:
         description: The user for the image's registry.
         required: false
@@ -303,7 +316,13 @@ jobs:
         uses: $/cleanup-workspace/auto
         with:
           keep: ${{ inputs.keep }}
+      - id: reference
+        uses: $/git-reference
+        with:
+          path: ${{ inputs.git-reference }}
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        env:
+          GIT_TEMPLATE_DIR: ${{ steps.reference.outputs.template }}
         with:
           persist-credentials: false
           ref: ${{ inputs.ref }}
@@ -314,9 +333,31 @@ jobs:
         with:
           script: ${{ inputs.before-script }}
           script-env: ${{ secrets.script-env }}
+      # The restore must come before the install, so it cannot wait for the action's cache-key.
+      - name: Name the saved builds
+        id: saved
+        if: inputs.caches != '' && runner.environment == 'github-hosted'
+        shell: sh
+        env:
+          SYSTEM: ${{ github.workflow }} ${{ runner.arch }} ${{ inputs.container }} ${{ inputs.accelerator }} ${{ inputs.sdk-version }} ${{ inputs.python-version }}
+          WORK: ${{ inputs.requirements }} ${{ inputs.packages }} ${{ inputs.env }} ${{ inputs.script }}
+        run: |
+          system=accel-actions-$(printf %s "$SYSTEM" | cksum | tr ' ' -)
+          printf '%s\n' "system=$system" "work=$system-$(printf %s "$WORK" | cksum | tr ' ' -)" >>"$GITHUB_OUTPUT"
+      - id: restore
+        if: steps.saved.outcome == 'success'
+        uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: ${{ inputs.cache-dir || runner.tool_cache }}/accel-actions-*/builds
+          key: ${{ steps.saved.outputs.work }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: |
+            ${{ steps.saved.outputs.work }}-
+            ${{ steps.saved.outputs.system }}-
       - name: Prepare and verify
         id: prepare
         uses: $/.
+        # Empty variables would hide the runner's own.
+        env: ${{ fromJSON(secrets.aws-access-key-id && format('{{"AWS_ACCESS_KEY_ID":{0},"AWS_SECRET_ACCESS_KEY":{1}}}', toJSON(secrets.aws-access-key-id), toJSON(secrets.aws-secret-access-key)) || '{}') }}
         with:
           # generated: with
           accelerator: ${{ inputs.accelerator }}
@@ -339,7 +380,7 @@ jobs:
           cache-dir: ${{ inputs.cache-dir }}
           cache-size: ${{ inputs.cache-size }}
           wheels: ${{ inputs.wheels }}
-          wheels-from: ${{ inputs.wheels-from }}
+          wheels-from: ${{ secrets.wheels-from || inputs.wheels-from }}
           wheels-repository: ${{ inputs.wheels-repository }}
           wheels-tag: ${{ inputs.wheels-tag }}
           wheels-prerelease: ${{ inputs.wheels-prerelease }}
@@ -357,13 +398,28 @@ jobs:
           # end generated
           wheels-token: ${{ secrets.wheels-token || github.token }}
       - name: Run script
+        id: script
         uses: $/.github/actions/run-script
         with:
           script: ${{ inputs.script }}
           script-env: ${{ secrets.script-env }}
         env:
           DEVICE_COUNT: ${{ steps.prepare.outputs.device-count }}
+          DEVICE_MASKS: ${{ steps.prepare.outputs.device-masks }}
           DEVICE_REPORT: ${{ steps.prepare.outputs.report }}
+          PYTEST_ARGS: ${{ steps.prepare.outputs.pytest-args || env.PYTEST_ARGS }}
+      - name: Was it the runner's fault?
+        if: failure() && steps.script.outcome == 'failure' && steps.prepare.outputs.device-count != ''
+        uses: $/verify-device
+        with:
+          after-failure: true
+          min-devices: ${{ steps.prepare.outputs.device-count }}
+          wait: 5
+      - if: ${{ !cancelled() && steps.restore.outcome == 'success' }}
+        uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: ${{ inputs.cache-dir || runner.tool_cache }}/accel-actions-*/builds
+          key: ${{ steps.restore.outputs.cache-primary-key }}
       - if: always() && inputs.artifact-path != ''
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support import fake_cuda, sample_project, vendors
+from tests.support import fake_cuda, sample_project, storage, vendors
 from tests.support.act import debian_image, python_38_image
 from tests.support.machine import write
 from tests.support.packages import wheel
@@ -90,11 +90,17 @@ def test_keras_on_a_tpu(pipeline, machine):
     passes(pipeline.run("keras", accelerator="tpu", backend="tensorflow"), "libtpu/libtpu.so", "SPARSECORES=2")
 
 
-def test_paddle_on_metax(pipeline, machine):
+def test_paddle_on_metax(pipeline, machine, scratch):
     stops_at_the_check(pipeline.run("paddle-metax", event="workflow_dispatch"))
     pipeline.env.update(vendors.maca(machine))
-    done = pipeline.run("paddle-metax", event="workflow_dispatch")
-    passes(done, "computed on metax_gpu:0", "uploaded paddle_metax_gpu-1.0+maca3.3.0-py3-none-any.whl to nightly/")
+    pipeline.arguments = [f"--secret=STORAGE_KEY_ID={storage.KEY_ID}", f"--secret=STORAGE_KEY={storage.SECRET}"]
+    with storage.Storage(scratch / "storage", scratch / ".cache/act/tool_cache") as server, server.entered():
+        server.s3.create_bucket(Bucket="paddle-wheels")
+        pipeline.env.update(AWS_ENDPOINT_URL=server.url, AWS_EC2_METADATA_DISABLED="true")
+        pipeline.is_in_loopback_namespace = True
+        passes(pipeline.run("paddle-metax", event="workflow_dispatch"), "computed on metax_gpu:0", "workers [1 item]")
+        stored = " ".join(item["Key"] for item in server.s3.list_objects_v2(Bucket="paddle-wheels")["Contents"])
+    assert re.search(r"metax/nightly/\w{40}/paddle_metax_gpu-1.0\+maca3.3.0-py3-none-any.whl", stored)
 
 
 def test_pytorch_on_xpus(pipeline, machine, scratch):
@@ -115,4 +121,4 @@ def test_jax_kernels(pipeline, machine, scratch, runner):
         stops_at_the_check(pipeline.run("jax-kernels", runner=runner, tests="attention"))
     pipeline.env.update(add_gpu(machine, scratch) if runner == "gpu-h100" else vendors.tpu(machine))
     extra = "scipy 1.0" if runner == "gpu-h100" else "libtpu 1.0"
-    passes(pipeline.run("jax-kernels", runner=runner, tests="attention"), extra, "JAX_ENABLE_X64=0")
+    passes(pipeline.run("jax-kernels", runner=runner, tests="attention"), extra, "TIME_SECS=0 JAX_ENABLE_X64=0")

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import pytest
 import yaml
@@ -39,6 +40,7 @@ def test_it_fails_in_a_pipe_and_still_uploads_and_cleans(pipeline):
     """
     done = pipeline.run_text(CALL + call)
     assert done.returncode == 1, done.stdout
+    assert "Success - Main Was it the runner's fault?" in done.stdout
     assert "Removed " in done.stdout.partition("artifact holds 1-device\n")[2], done.stdout
 
 
@@ -82,6 +84,21 @@ def test_an_image_that_has_no_python_until_its_bootstrap_script(pipeline):
     assert done.returncode == 0, done.stdout
 
 
+def test_a_hosted_runner_saves_and_restores_its_builds(pipeline, scratch):
+    call = """
+    with:
+      runner: ubuntu-latest
+      accelerator: none
+      caches: compiler
+      script: cc -c plugin.c && ccache --print-stats | grep direct_cache_hit
+    """
+    for kind, hits in [("self-hosted", 0), ("github-hosted", 0), ("github-hosted", 1)]:
+        pipeline.env["RUNNER_ENVIRONMENT"] = kind
+        done = pipeline.run_text(CALL + call)
+        assert done.returncode == 0 and f"direct_cache_hit\t{hits}" in done.stdout, done.stdout
+        shutil.rmtree(scratch / ".cache/act/tool_cache")
+
+
 def test_volumes_on_several_lines_are_refused(pipeline):
     call = """
     with:
@@ -107,15 +124,22 @@ VALUES = [
     ("volumes", {"container-volumes": '["/a:/a",\n "b:/b"]\n'}, ["/a:/a", "b:/b"]),
     ("credentials", {}, {}),
     ("credentials", {"registry-username": "u", "registry-password": 'p"'}, {"username": "u", "password": 'p"'}),
+    ("env", {}, {}),
+    (
+        "env",
+        {"aws-access-key-id": "i", "aws-secret-access-key": "k"},
+        {"AWS_ACCESS_KEY_ID": "i", "AWS_SECRET_ACCESS_KEY": "k"},
+    ),
 ]
 
 
 def test_the_jobs_expressions_have_the_shapes_that_the_runner_takes(scratch, action):
     """act can evaluate these in a step, though not all of them in their places."""
     job = yaml.safe_load((ROOT / REUSABLE).read_text())["jobs"]["job"]
+    (prepare,) = (step for step in job["steps"] if step.get("id") == "prepare")
     steps = []
     for key, given, _ in VALUES:
-        variables = {"VALUE": as_json({**job, **job["container"]}[key], given)}
+        variables = {"VALUE": as_json({**job, **job["container"], **prepare}[key], given)}
         steps.append({"env": variables, "run": f'printf "%s," "$VALUE" >>{scratch}/values'})
     workflow = {"on": "push", "jobs": {"test": {"runs-on": "host", "steps": steps}}}
     write(scratch / "project/.github/workflows/test.yml", json.dumps(workflow))

@@ -1,6 +1,7 @@
 """Runs workflows under nektos/act, on the host or in a locally built image, with no network."""
 
 import fcntl
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -49,8 +50,12 @@ def container_options():
     return " ".join(f"-v {volume}" for volume in node_volumes())
 
 
-def run_act(project, action, home, *, platforms, event="push", arguments=(), env=None, wrapper=()):
-    """`platforms` maps each runs-on label to an image, or to "-self-hosted" for the host."""
+def run_act(project, action, home, *, platforms, event="push", arguments=(), env=None, wrapper=(), is_isolated=False):
+    """`platforms` maps each runs-on label to an image, or to "-self-hosted" for the host.
+
+    `is_isolated` says that the caller is already in a network namespace with loopback alone.
+    """
+    assert not is_isolated or [name for _, name in socket.if_nameindex()] == ["lo"]
     command = [
         *wrapper,
         part("act") / "bin/act",
@@ -67,9 +72,10 @@ def run_act(project, action, home, *, platforms, event="push", arguments=(), env
         *arguments,
     ]
     path = f"{part('python-3.11')}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:{part('tools')}/bin"
+    path += f":{part('build-tools')}/bin"
     variables = {"HOME": str(home), "PATH": path, "ACT_DISABLE_VERSION_CHECK": "1", "TPU_SKIP_MDS_QUERY": "1"}
     return subprocess.run(
-        loopback_only(command),
+        command if is_isolated else loopback_only(command),
         cwd=project,
         env=variables,
         stdin=subprocess.DEVNULL,

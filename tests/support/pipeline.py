@@ -21,6 +21,8 @@ _LABELS = ("self-hosted", "ubuntu-latest", "metax", "gpu-l4", "gpu-h100", "tpu-v
 # GitHub's own actions need its services. act has a checkout of its own, but only for a step with no `ref`.
 _STAND_INS = {
     "upload-artifact": ("name: {}, path: {}", 'echo "artifact holds $(ls ${{ inputs.path }})"'),
+    "cache/restore": ("path: {}, key: {}", 'tar -xPf "$SAMPLE_REMOTE.tar" || true'),
+    "cache/save": ("path: {}, key: {}", 'tar -cPf "$SAMPLE_REMOTE.tar" ${{ inputs.path }}'),
     "checkout": ("ref: {}", 'cp -R "$SAMPLE_REMOTE/${{ inputs.ref }}/." .'),
 }
 _STAND_IN = """
@@ -46,6 +48,7 @@ class Pipeline:
         self.image = debian_image()
         self.platform = "-self-hosted"
         self.needs_runner_workspace = False
+        self.is_in_loopback_namespace = False
         self.arguments = []
         self.env = {
             "ACCEL_ACTIONS_SYSROOT": machine.root,
@@ -57,7 +60,8 @@ class Pipeline:
         self.action = shutil.copytree(released, scratch / "action")
 
     def _for_act(self, text):
-        """act lacks `$/`, takes no expression for credentials or volumes, and mounts no node."""
+        """act lacks `$/`, `runner.environment` and node, and takes no expression for credentials or volumes."""
+        text = text.replace("runner.environment", "env.RUNNER_ENVIRONMENT")
         text = re.sub(r"uses: \$/(?:\.|(\S+))\n", lambda at: f"uses: org/accel-actions/{at[1] or '.'}@v1\n", text)
         text = re.sub(r"(?m)^ +(credentials|volumes): \$.*\n", "", text.replace("/.@v1", "@v1"))
         return re.sub(
@@ -83,11 +87,11 @@ class Pipeline:
             *self.arguments,
         ]
         platforms = dict.fromkeys(_LABELS, self.platform)
-        return run_act(
-            self.project, self.action, self.scratch, platforms=platforms, event=event, arguments=arguments, env=self.env
-        )
+        options = {"platforms": platforms, "event": event, "arguments": arguments, "env": self.env}
+        return run_act(self.project, self.action, self.scratch, **options, is_isolated=self.is_in_loopback_namespace)
 
     def _stand_ins(self):
         for name, pin in set(re.findall(r"uses: actions/(\S+)@(\w+)", (ROOT / REUSABLE).read_text())):
-            folder = write(self.scratch / "actions" / name / "action.yml", _STAND_IN % _STAND_INS[name]).parent
-            yield f"--local-repository=actions/{name}@{pin}={folder}"
+            write(self.scratch / "actions" / name / "action.yml", _STAND_IN % _STAND_INS[name])
+            repository = f"actions/{name.partition('/')[0]}"
+            yield f"--local-repository={repository}@{pin}={self.scratch / repository}"

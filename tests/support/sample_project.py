@@ -22,7 +22,14 @@ def test_sample(capsys):
     with capsys.disabled():
         print("\\nsample sees", *(f"{name}={os.environ[name]}" for name in %r if os.environ.get(name)))
 """
-SHOWN = ("JAX_ENABLE_X64", "JAX_IPU_DEVICE_COUNT", "JAX_IPU_MODEL_NUM_TILES", "PJRT_DEVICE", "SPARSECORES")
+SHOWN = (
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS",
+    "JAX_ENABLE_X64",
+    "JAX_IPU_DEVICE_COUNT",
+    "JAX_IPU_MODEL_NUM_TILES",
+    "PJRT_DEVICE",
+    "SPARSECORES",
+)
 
 
 def framework_wheel(folder, module, name=None, version="1.0", requires=("numpy",), **options):
@@ -82,11 +89,14 @@ def write_project(folder, built):
         write(folder / f"requirements-{name}.txt", f"-r common.txt\n{packages}\n")
     write(folder / "common.txt", "--extra-index-url https://index.invalid/simple\npytest\n")
 
+    write(folder / "plugin.c")
     wheel(built / "metax", "paddle_metax_gpu", "1.0+maca3.3.0")
     framework_wheel(built / "pytorch", "torch", version="2.0+git1234")
     wheel(built / "extension", "extension", requires=["torch"])
-    script(folder / "backends/metax_gpu/build.sh", f'set -e; cmake_maca; cp -r {built}/metax "${{0%/*}}/dist"')
-    script(folder / "tools/upload.sh", 'echo "uploaded $(ls "$1") to $2"')
+    script(
+        folder / "backends/metax_gpu/build.sh",
+        f'set -e; cmake_maca; cc -c plugin.c; cp -r {built}/metax "${{0%/*}}/dist"',
+    )
     needs = 'set -e; icpx; python -c "import pandas"; test -e "${CMAKE_PREFIX_PATH%%:*}/share/mkl-static"'
     script(folder / "ci/build-pytorch.sh", f'{needs}; mkdir -p "$1"; cp -r {built}/pytorch "$1/dist"')
     script(folder / "ci/build-extension.sh", f"{needs}; cp -r {built}/extension dist")

@@ -46,6 +46,12 @@ def test_no_manifest_needs_self_references():
 def test_no_container_is_given_a_network():
     """The runner passes its own `--network`, and Docker refuses a second."""
     options = everywhere("options", "container-options")
+    options += [
+        row for page in PAGES for row in re.findall(r"(?m)^\|.*`--(?:device|privileged|gpus).*", page.read_text())
+    ]
+    options += [
+        line for file in ROOT.glob("src/accel_actions/accelerators/**/*.py") for line in file.read_text().split("\n")
+    ]
     assert not [text for text in options if re.search(r"--net(work)?[ =]", str(text))]
 
 
