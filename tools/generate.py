@@ -87,6 +87,7 @@ def reusable_workflow() -> str:
         "job-outputs": {name: f"${{{{ steps.prepare.outputs.{name} }}}}" for name in device},
         "with": {name: f"${{{{ inputs.{name} }}}}" for name in forwarded},
     }
+    blocks["with"]["wheels-from"] = "${{ secrets.wheels-from || inputs.wheels-from }}"  # it may hold a password
     marked = re.compile(r"(( +)# generated: (\S+)\n).*?(?= +# end generated)", re.DOTALL)
     return marked.sub(lambda at: at[1] + indent(dumped(blocks[at[3]]), at[2]), WORKFLOW.read_text())
 
