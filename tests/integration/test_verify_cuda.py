@@ -19,16 +19,9 @@ from tests.support.runner import workflow_commands
 from tests.support.vendors import install_frameworks
 
 
-@pytest.fixture(scope="module")
-def driver(session_folder):
-    return fake_cuda.build_driver(session_folder / f"driver-{os.urandom(4).hex()}")
-
-
 @pytest.fixture
-def verify(job, machine, driver):
-    fake_cuda.add_gpu(machine)
-    job.env["LD_LIBRARY_PATH"] = str(driver)
-    return lambda inputs=None, **env: job.uses("verify-device", {"wait": 0, **(inputs or {})}, env)
+def verify(job, machine, session_folder):
+    return fake_cuda.verifier(job, machine, session_folder)
 
 
 @pytest.fixture
@@ -141,12 +134,12 @@ def test_the_real_stub_library_is_named(verify, scratch):
         ({}, False, "device-not-exposed", "no device nodes"),
     ],
 )
-def test_a_gpu_that_cannot_be_reached(job, machine, driver, card, container, cause, words):
+def test_a_gpu_that_cannot_be_reached(job, machine, session_folder, card, container, cause, words):
     if card is not None:
         fake_cuda.add_card(machine, **card)
     if container:
         machine.make_container()
-    env = {"LD_LIBRARY_PATH": driver, "FAKE_GPUS": 0, "CUDA_VISIBLE_DEVICES": "0"}
+    env = {"LD_LIBRARY_PATH": fake_cuda.shared_driver(session_folder), "FAKE_GPUS": 0, "CUDA_VISIBLE_DEVICES": "0"}
     assert words in job.uses("verify-device", {"accelerator": "cuda"}, env).failed(cause).error
 
 

@@ -14,16 +14,9 @@ from tests.support.vendor_calls import Bench
 from tests.support.vendors import install_frameworks
 
 
-@pytest.fixture(scope="module")
-def driver(session_folder):
-    return fake_cuda.build_driver(session_folder / f"driver-{os.urandom(4).hex()}")
-
-
 @pytest.fixture
-def verify(job, machine, driver):
-    fake_cuda.add_gpu(machine)
-    job.env["LD_LIBRARY_PATH"] = str(driver)
-    return lambda inputs=None, **env: job.uses("verify-device", {"wait": 0, **(inputs or {})}, env)
+def verify(job, machine, session_folder):
+    return fake_cuda.verifier(job, machine, session_folder)
 
 
 def warnings(step):
@@ -59,6 +52,12 @@ def test_a_neighbours_lost_gpu_is_not_the_jobs(verify):
     verify(FAKE_REMAP_FAILED=1, **neighbour).failed("device-unhealthy")
 
 
+def test_the_jobs_own_lost_gpu_fails_under_a_mask_and_counts_once_without(verify):
+    lost = {"FAKE_GPUS": 2, "FAKE_UNREACHABLE_GPU": 1}
+    assert "is lost" in verify(CUDA_VISIBLE_DEVICES=1, **lost).failed("device-unhealthy").error
+    assert [len(gpu["faults"]) for gpu in report(verify(**lost))["devices"]] == [0, 1]
+
+
 def test_a_busy_card_never_delays_the_news_of_a_broken_one(verify, scratch):
     busy = {"FAKE_BUSY_FILE": write(scratch / "busy"), "FAKE_BUSY_GPU": 0, "FAKE_BUSY_ERROR": 2}
     step = verify({"wait": 60}, FAKE_GPUS=3, FAKE_MISCOMPUTING_GPU=1, **busy).failed("device-unhealthy")
@@ -86,9 +85,11 @@ def test_a_frameworks_wrong_value_is_never_tried_again(verify, scratch, afterwar
     assert "Waiting" not in verify({"wait": 60}, FAKE_GPUS=2, **env).failed("device-unhealthy").log
 
 
-def test_a_listing_makes_no_context(machine, driver, scratch):
+def test_a_listing_makes_no_context(machine, session_folder, scratch):
     fake_cuda.add_gpu(machine)
-    bench = Bench("cuda", machine).set(LD_LIBRARY_PATH=driver, FAKE_CONTEXT_LOG=scratch / "contexts")
+    bench = Bench("cuda", machine).set(
+        LD_LIBRARY_PATH=fake_cuda.shared_driver(session_folder), FAKE_CONTEXT_LOG=scratch / "contexts"
+    )
     assert bench.inventory().devices[0].free_memory == 81059 and not (scratch / "contexts").exists()
     assert bench.inventory(compute=True).devices[0].passed and (scratch / "contexts").exists()
 

@@ -101,7 +101,7 @@ nvmlReturn_t nvmlInitWithFlags(unsigned int flags) { return setting("FAKE_NVML_E
 nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned int length) { snprintf(version, length, "580.1.02"); return 0; }
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
   int mig = setting("FAKE_MIG", 0);
-  if (setting("FAKE_LOST_GPUS", 0)) return NVML_ERROR_GPU_IS_LOST; /* as nvml.h says: if any GPU is */
+  if (setting("FAKE_LOST_GPUS", 0) || getenv("FAKE_UNREACHABLE_GPU")) return NVML_ERROR_GPU_IS_LOST; /* as nvml.h says: if any GPU is */
   if (strlen(uuid) != 40 || strncmp(uuid, mig ? "MIG-" : "GPU-", 4)) return NVML_ERROR_NOT_FOUND;
   *device = HANDLE(nvmlDevice_t, number_in(uuid) + mig * MIG_HANDLE);
   return 0;
@@ -139,11 +139,11 @@ nvmlReturn_t nvmlDeviceGetPciInfo(nvmlDevice_t device, nvmlPciInfo_t *pci) {
   *pci = (nvmlPciInfo_t){.bus = 0x3b + ((uintptr_t)device & 0xff)};
   return 0;
 }
-/* Lost GPUs follow the others, and CUDA does not list them. */
+/* Lost GPUs follow the others, and CUDA does not list them. It does list the unreachable one. */
 nvmlReturn_t nvmlDeviceGetCount(unsigned *count) { *count = setting("FAKE_GPUS", 1) + setting("FAKE_LOST_GPUS", 0); return 0; }
 nvmlReturn_t nvmlDeviceGetHandleByIndex(unsigned index, nvmlDevice_t *device) {
   *device = HANDLE(nvmlDevice_t, index);
-  return index < setting("FAKE_GPUS", 1) ? 0 : NVML_ERROR_GPU_IS_LOST;
+  return index < setting("FAKE_GPUS", 1) && index != setting("FAKE_UNREACHABLE_GPU", -1) ? 0 : NVML_ERROR_GPU_IS_LOST;
 }
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length) {
   snprintf(uuid, length, "GPU-00000000-0000-0000-0000-%012x", (int)((uintptr_t)device & 0xff));

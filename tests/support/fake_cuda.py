@@ -1,6 +1,7 @@
 """Stand-ins for an NVIDIA machine."""
 
 import subprocess
+from functools import lru_cache
 from pathlib import Path
 
 from tests.support.machine import script, write
@@ -22,6 +23,18 @@ def build_driver(folder, *defines):
     (folder / "libnvidia-ml.so.580.1.02").write_bytes(library.read_bytes())
     (folder / "libnvidia-ml.so.1").symlink_to("libnvidia-ml.so.580.1.02")
     return folder
+
+
+@lru_cache(maxsize=None)
+def shared_driver(session_folder):
+    return build_driver(session_folder / "shared-nvidia-driver")
+
+
+def verifier(job, machine, session_folder):
+    """Gives the job a GPU. Returns a function that runs verify-device with inputs and the driver's FAKE_ settings."""
+    add_gpu(machine)
+    job.env["LD_LIBRARY_PATH"] = str(shared_driver(session_folder))
+    return lambda inputs=None, **env: job.uses("verify-device", {"wait": 0, **(inputs or {})}, env)
 
 
 def add_card(machine, kernel_driver=True):

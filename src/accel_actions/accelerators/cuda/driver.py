@@ -117,7 +117,8 @@ def _check_machine(inventory: Inventory, found: Findings, job: Job) -> None:
         return
     # CUDA leaves out a GPU that was lost before it started. It is the job's, since no mask says otherwise.
     devices = inventory.devices
-    for state in nvml.get("lost", []):
+    listed = sum("state" in gpu.get("health", {}) for gpu in found.get("gpus", []))
+    for state in nvml.get("lost", [])[listed:]:
         devices.append(Device(len(devices), "unknown GPU", name_is_known=False))
         health.take_readings(devices[-1], {"state": state})
     if not any(device.details.get("mig") for device in devices):

@@ -28,7 +28,7 @@ def start() -> Management:
 def describe(gpu: Gpu, management: Management) -> Gpu:
     found: Gpu = {}
     try:
-        _read(found, *_handles(gpu["uuid"], another_is_lost=bool(management["lost"])))
+        _read(found, *_handles(gpu, management))
     except Broken as broken:
         found["health"] = {"state": broken.args[0]}
     return found
@@ -46,8 +46,9 @@ def _cards() -> tuple[list[Any], list[int]]:
     return list(filter(None, handles)), states
 
 
-def _handles(uuid: str, another_is_lost: bool) -> tuple[Any, Any]:
+def _handles(gpu: Gpu, management: Management) -> tuple[Any, Any]:
     """The device's and its card's. By UUID, because NVML has its own order and ignores CUDA_VISIBLE_DEVICES."""
+    uuid = gpu["uuid"]
     try:
         if card := _ask(pynvml.nvmlDeviceGetHandleByUUID, f"GPU-{uuid}"):
             return card, card
@@ -55,10 +56,10 @@ def _handles(uuid: str, another_is_lost: bool) -> tuple[Any, Any]:
         return instance, instance and _ask(pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, instance)
     except Broken:
         # A search by UUID fails when any GPU of the machine is lost, a neighbour's too.
-        if not another_is_lost:
-            raise
-    card = next((card for card in _cards()[0] if _uuid(card) == f"GPU-{uuid}"), None)
-    return card, card
+        card = next((card for card in _cards()[0] if _uuid(card) == f"GPU-{uuid}"), None)
+        if management["lost"] and (card or " MIG " in gpu["name"]):
+            return card, card
+        raise
 
 
 def _uuid(card: Any) -> str | None:
