@@ -11,6 +11,7 @@ from tests.support.building import ARCHITECTURES, build, outcomes, with_caches, 
 from tests.support.machine import script, write
 from tests.support.parts import part
 from tests.support.processes import wait_until
+from tests.support.setting_up import setup
 
 HIT, MISS, UNCACHEABLE = {"h": 1}, {"m": 1}, {"u": 1}
 PRINT = '#include <stdio.h>\n%s\nint main() { printf("%%s", VALUE); }\n'
@@ -93,6 +94,43 @@ def test_sycl_sees_a_header_that_only_the_device_reads(job):
     assert [build(pod, command)[1] for _ in range(2)] == [MISS, HIT]
     write(pod.workspace / "device.h", "#error edited")
     assert "edited" in pod.run(command).stderr
+
+
+@pytest.mark.parametrize("compiler", ["lib/llvm-15/bin/clang++ -x hip", "bin/hipcc"])
+def test_hip_sees_its_device_headers_and_libraries(pod, compiler):
+    rocm = part("hip") / "usr"
+    libraries = shutil.copytree(next(rocm.glob("lib/*/amdgcn/bitcode")), pod.home / "bitcode")
+    pod.env.update(
+        LD_LIBRARY_PATH=f"{rocm}/lib/llvm-15/lib",
+        PERL5LIB=f"{rocm}/share/perl5",
+        HIP_CLANG_PATH=f"{rocm}/lib/llvm-15/bin",
+        HIP_PLATFORM="amd",
+    )
+    write_files(pod.workspace, {"a.hip": '#ifdef __gfx90a__\n#include "device.h"\n#endif', "device.h": ""})
+    options = f"--offload-arch=gfx90a --offload-arch=gfx908 --rocm-path={rocm} --rocm-device-lib-path={libraries}"
+    command = f"ccache {rocm}/{compiler} {options} -c a.hip -o a.o"
+    assert [build(pod, command)[1] for _ in range(2)] == [MISS, HIT]
+    shutil.copy(libraries / "oclc_daz_opt_on.bc", libraries / "oclc_daz_opt_off.bc")
+    assert build(pod, command)[1] == MISS
+    write(pod.workspace / "device.h", "#error edited")
+    assert "edited" in pod.run(command).stderr
+
+
+def test_the_oldest_ccache_that_is_taken(new_job, scratch):
+    debian = part("oldest-ccache") / "usr"
+    for event, text, outcome in [
+        ("push", "a", MISS),
+        ("push", "b", MISS),
+        ("push", "a", HIT),
+        ("pull_request", "b", HIT),
+    ]:
+        job = new_job("pod", scratch / "cache")
+        job.env.update(PATH=f"{debian}/bin:{job.env['PATH']}", LD_LIBRARY_PATH=str(next(debian.glob("lib/*-gnu"))))
+        job.env["GITHUB_EVENT_NAME"] = event
+        setup(job, caches="compiler").ok()
+        write_files(job.workspace, {"main.c": PRINT % '#include "a.h"', "a.h": value(text)})
+        assert build(job, RUN % "") == (text, outcome)
+    assert "version 4.7" in job.run("ccache --version").stdout
 
 
 @pytest.mark.parametrize(
