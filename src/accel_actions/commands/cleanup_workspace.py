@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Sequence
 
 from accel_actions.errors import BadInput, Failure
-from accel_actions.options import BOOLEAN, LINES, choice, option
+from accel_actions.options import BOOLEAN, LINES, TEXT, choice, option
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result
 from accel_actions.workspace.cleanup import Cleanup, CleanupPlan
@@ -44,6 +44,13 @@ class Options:
         "step",
         flag_only=True,
     )
+    on_sick: str = option(
+        "In the completed hook, a shell command to run when the runner's devices can serve no job.",
+        TEXT,
+        flag_only=True,
+        may_be_empty=False,
+    )
+    accelerator: str = option("The accelerator that --on-sick checks.", TEXT, "auto", flag_only=True)
 
 
 OUTPUTS = {
@@ -55,6 +62,33 @@ NEEDS_RUNNER_FILES = False
 
 
 def run(options: Options, reporter: Reporter) -> Result:
+    if options.phase != "job-completed":
+        if options.on_sick:
+            raise BadInput("on-sick", "only the completed hook can take a runner out of service")
+        return _clean(options, reporter)
+    try:
+        result = _clean(options, reporter)
+    except Failure:
+        _after_the_job(options, reporter)
+        raise
+    _after_the_job(options, reporter)
+    return result
+
+
+def _after_the_job(options: Options, reporter: Reporter) -> None:
+    """Only the completed hook is sure to be last. After a post pass, other post steps may need the job's locks."""
+    from accel_actions.system import keeper
+
+    if options.dry_run:
+        return
+    keeper.end_job()
+    if options.on_sick:
+        from accel_actions.claims.quarantine import check_runner
+
+        check_runner(options.accelerator, options.on_sick, reporter)
+
+
+def _clean(options: Options, reporter: Reporter) -> Result:
     try:
         return Cleanup(_plan(options, reporter), reporter).run()
     except Failure as failure:

@@ -14,6 +14,7 @@ class Mount(NamedTuple):
     device: str
     root: PurePath  # the part of the filesystem that it shows
     point: PurePath
+    kind: str  # such as tmpfs
 
     def on_filesystem(self, path: PurePath) -> PurePath:
         return self.root / path.relative_to(self.point)
@@ -28,7 +29,8 @@ def mount_table() -> dict[str, Mount]:
     with suppress(OSError), open("/proc/self/mountinfo", "rb") as lines:
         for line in lines:
             number, parent, device, root, point = map(_unescape, line.split(b" ")[:5])
-            mounts[number] = Mount(parent, device, PurePath(root), PurePath(point))
+            kind = _unescape(line.partition(b" - ")[2].split(b" ")[0])
+            mounts[number] = Mount(parent, device, PurePath(root), PurePath(point), kind)
     return mounts
 
 

@@ -1,0 +1,1 @@
+"""Sharing a host's devices between jobs."""

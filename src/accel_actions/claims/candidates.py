@@ -1,0 +1,129 @@
+"""The devices inside the runner's mask, and which of them a job could have now, later or never."""
+
+from __future__ import annotations
+
+from typing import Collection, Iterable, Sequence
+
+from accel_actions.accelerators import faults, judge
+from accel_actions.accelerators.base import Accelerator
+from accel_actions.accelerators.inventory import Device, Fault, Inventory, Weight
+from accel_actions.errors import Failure
+from accel_actions.job import Job
+from accel_actions.system.process import Deadline
+from accel_actions.verification.requirements import Requirements
+
+_SECONDS_TO_ANSWER = 180
+_IDLE_SHARE, _IDLE_MEBIBYTES = 0.1, 1024  # what a driver and a display may take
+
+
+class Candidates:
+    """They go by name: the vendor's, and the identity. Devices that no mask can part are one candidate."""
+
+    def __init__(self, vendor: Accelerator, job: Job, requirements: Requirements, only: Collection[str] = ()) -> None:
+        self._vendor = vendor
+        self._job = job
+        self._requirements = requirements
+        self._only = only
+        self._never: dict[str, Fault] = {}
+        self._busy: dict[str, Fault] = {}
+        self._devices: dict[str, list[Device]] = {}
+        self.inventory = Inventory()
+        self.own: Collection[str] = ()  # the job has had these, so what runs on them is its own work
+
+    def look(self, claimed: Collection[str]) -> None:
+        """Touches no device. A claimed one is busy with its own job, which says nothing about later."""
+        inventory = self.inventory = self._inventory(self._job, compute=False)
+        lasting = [fault for fault in inventory.faults if fault.cause != "device-busy"]
+        if failure := judge.failure(lasting, Weight.FINAL if inventory.devices else Weight.DOUBT):
+            raise failure
+        self._devices = {}
+        for device in inventory.devices:
+            if device.identity and device.mask and (not self._only or self._name(device) in self._only):
+                self._devices.setdefault(self._name(device), []).append(device)
+        if not (inventory.mask_variable and self._devices):
+            raise judge.failure(inventory.all_faults) or self._unsupported()
+        self._busy = {}
+        for name, devices in self._devices.items():
+            self._judge(name, devices, inventory.faults)
+        self._busy = {name: fault for name, fault in self._busy.items() if name not in claimed}
+
+    def test(self, names: Sequence[str]) -> bool:
+        """Computes on devices that we have locked. False if any of them must be passed over."""
+        narrowed = self._job.copy()
+        narrowed.variables.update(self.masking(names))
+        tested = self._inventory(narrowed, compute=True)
+        for name in names:
+            devices = [device for device in tested.devices if self._name(device) == name]
+            self._judge(name, devices or self._devices[name], tested.faults)
+        return all(name in self.ready for name in names)
+
+    @property
+    def usable(self) -> list[str]:
+        """Those with no warning come first."""
+        names = [name for name in self._devices if name not in self._never]
+        return sorted(names, key=lambda name: any(device.faults for device in self._devices[name]))
+
+    @property
+    def ready(self) -> list[str]:
+        return [name for name in self.usable if name not in self._busy]
+
+    @property
+    def rejected(self) -> list[Fault]:
+        return list(self._never.values())
+
+    @property
+    def busy(self) -> list[Fault]:
+        return list(self._busy.values())
+
+    def devices(self, names: Iterable[str]) -> list[Device]:
+        wanted = set(names)
+        return [device for name, devices in self._devices.items() if name in wanted for device in devices]
+
+    def masking(self, names: Iterable[str]) -> dict[str, str]:
+        return self._vendor.devices.masking(self.inventory, self.devices(names), self._job)
+
+    def title(self, name: str) -> str:
+        """Empty for a device that is not this runner's."""
+        return f"{self._vendor.noun} {self._devices[name][0].id}" if name in self._devices else ""
+
+    def _name(self, device: Device) -> str:
+        return f"{self._vendor.name}-{device.identity}"
+
+    def _inventory(self, job: Job, *, compute: bool) -> Inventory:
+        inventory = self._vendor.devices.inventory(job, Deadline(_SECONDS_TO_ANSWER), compute=compute)
+        if inventory.devices:  # a card that has gone missing is just one that nobody is given
+            inventory.faults = [fault for fault in inventory.faults if fault.cause != "too-few-devices"]
+        return inventory
+
+    def _judge(self, name: str, devices: Sequence[Device], of_machine: Sequence[Fault]) -> None:
+        found = [*of_machine, *(fault for device in devices for fault in self._faults_of(device))]
+        for fault in found:
+            if fault.cause == "device-busy" and name not in self.own:
+                self._busy.setdefault(name, fault)
+            elif fault.cause != "device-busy" and fault.weight is Weight.FINAL:
+                self._never.setdefault(name, fault)
+        listed = self._devices[name][0].faults
+        if name in self._never and self._never[name] not in listed:  # a later listing does not show what a test found
+            listed.append(self._never[name])
+
+    def _faults_of(self, device: Device) -> list[Fault]:
+        noun = self._vendor.noun
+        found = [*device.faults, *self._requirements.faults_of(device, noun, provisional=True)]
+        if self._is_in_use(device):
+            found.append(faults.busy(f"{noun} {device.identity} is in use without a claim", device.holders))
+        return found
+
+    def _is_in_use(self, device: Device) -> bool:
+        if self._vendor.devices.knows_holders:
+            return bool(device.holders)
+        if self._requirements.free_memory or device.memory is None or device.free_memory is None:
+            return False
+        return device.memory - device.free_memory > max(_IDLE_SHARE * device.memory, _IDLE_MEBIBYTES)
+
+    def _unsupported(self) -> Failure:
+        reason = "they could not be told apart" if self.inventory.mask_variable else "no variable chooses among them"
+        return Failure(
+            "claim-unsupported",
+            f"Devices of {self._vendor.name} cannot be claimed: {reason}",
+            remedy="claim none, and give each runner devices of its own.",
+        )

@@ -1,0 +1,40 @@
+"""Runs a command as if it were in our place: with our terminal, our signals and its own exit status."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from typing import Sequence
+
+from accel_actions.errors import BadInput
+from accel_actions.job import Job
+from accel_actions.state import STATE_VARIABLE
+from accel_actions.system import caller
+
+
+def run_holding(command: Sequence[str], job: Job, locks: Sequence[int]) -> int:
+    """It gets the locks too, so that its devices stay claimed even if we are killed."""
+    at_start = caller.variables_at_start(os.getpid())  # the tokens that we hide from builds are the command's to have
+    tokens = {name: value for name, value in at_start.items() if name.endswith("_TOKEN") and "INPUT_" not in name}
+    variables = {**tokens, **job.variables, STATE_VARIABLE: job.state.text()}
+    try:
+        child = subprocess.Popen(command, env=variables, pass_fds=locks)
+    except OSError as error:
+        raise BadInput("command", f"cannot run {command[0]!r}: {error.strerror}") from None
+
+    def pass_on(number: int, _frame: object) -> None:
+        if number != signal.SIGINT or not _is_in_foreground():  # a terminal's Ctrl-C has reached it already
+            child.send_signal(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, pass_on)
+    status = child.wait()
+    return status if status >= 0 else 128 - status
+
+
+def _is_in_foreground() -> bool:
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False

@@ -1,0 +1,95 @@
+"""The one folder of a host through which its jobs claim devices."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Iterator
+
+from accel_actions.accelerators.base import Accelerator
+from accel_actions.errors import Failure
+from accel_actions.job import Job
+from accel_actions.system import host, runner
+from accel_actions.workspace.elevatable.mounts import is_within, mount_table
+
+VARIABLE = "ACCEL_ACTIONS_CLAIMS_DIR"
+_FIXED = "/var/tmp/accel-actions-claims"
+_FOR_EVERYONE = 0o1777
+# Docker's and Kubernetes' own volumes, which jobs on the host or in other pods do not see.
+_PRIVATE_SOURCE = re.compile(r"/volumes/[^/]+/_data(/|$)|/kubernetes\.io~empty-dir/")
+_RUNNERS_MOUNTS = ("/__w", "/__t", "/github")
+_ONLY_IF_PRIVILEGED = ("/dev/mem", "/dev/loop-control")
+
+
+def locate(job: Job) -> Path:
+    """It need not exist, nor be shared. A pod that lacks the host's has one of its own."""
+    folder = _configured(job)
+    is_in_pod = "KUBERNETES_SERVICE_HOST" in job.variables
+    return Path(tempfile.gettempdir(), "accel-actions-pod-claims") if is_in_pod and _is_private(folder) else folder
+
+
+def open_shared(vendor: Accelerator, job: Job) -> Path:
+    """The folder, made if need be. It fails where a lock in it would keep no other job away."""
+    folder = locate(job)
+    if _is_private(_configured(job)) and not _is_pod_with_own_devices(vendor, job):
+        place = job.get(VARIABLE).strip() or _FIXED
+        remedy = f"add the volume `{place}:{place}` to the job's container (`-v` for docker run)."
+        if "KUBERNETES_SERVICE_HOST" in job.variables:
+            remedy = f"give the pod devices of its own, or mount the node's {place} there as a hostPath volume."
+        problem = "This container does not share the host's claims folder, so a claim would keep no other job away"
+        raise Failure("claims-folder", problem, remedy=remedy)
+    with making_for_everyone(folder):
+        folder.parent.mkdir(0o755, parents=True, exist_ok=True)
+        make(folder)
+    return folder
+
+
+def make(folder: Path) -> None:
+    with making_for_everyone(folder):
+        folder.mkdir(_FOR_EVERYONE, exist_ok=True)
+    # Docker makes a volume's missing source for root alone, which would shut out the jobs of other users.
+    status = folder.stat()
+    if (status.st_uid, status.st_mode & 0o7777) == (0, 0o755) and not os.listdir(folder):
+        with suppress(OSError):
+            folder.chmod(_FOR_EVERYONE)
+
+
+@contextmanager
+def making_for_everyone(folder: Path) -> Iterator[None]:
+    """What the block makes has its full mode from the start, so no other user finds it closed."""
+    umask = os.umask(0)
+    try:
+        yield
+    except OSError as error:
+        remedy = f"let every runner's user write to it: `sudo install -d -m 1777 {folder}`. Do not mount it read-only."
+        problem = f"The claims folder {folder} cannot be used"
+        raise Failure("claims-folder", problem, [str(error)], fix_in="runner", remedy=remedy) from None
+    finally:
+        os.umask(umask)
+
+
+def _configured(job: Job) -> Path:
+    folder = Path(job.get(VARIABLE).strip() or host.path(_FIXED))
+    if not folder.is_absolute():
+        problem = f"{VARIABLE} is {str(folder)!r}, which is not an absolute path"
+        raise Failure("claims-folder", problem, fix_in="runner", remedy="give every runner the same full path.")
+    return Path(os.path.realpath(folder))
+
+
+def _is_private(folder: Path) -> bool:
+    if not (host.in_container() or runner.in_disposable_container()):
+        return False
+    around = [mount for mount in mount_table().values() if is_within(folder, mount.point)]
+    mount = max(reversed(around), key=lambda mount: len(mount.point.parts), default=None)
+    if not mount or mount.point == Path("/") or any(is_within(folder, Path(name)) for name in _RUNNERS_MOUNTS):
+        return True
+    is_own_tmpfs = mount.kind == "tmpfs" and mount.root == Path("/")
+    return is_own_tmpfs or bool(_PRIVATE_SOURCE.search(str(mount.root)))
+
+
+def _is_pod_with_own_devices(vendor: Accelerator, job: Job) -> bool:
+    is_privileged = any(host.path(node).exists() for node in _ONLY_IF_PRIVILEGED)
+    return "KUBERNETES_SERVICE_HOST" in job.variables and not (is_privileged or vendor.devices.all_are_given(job))

@@ -1,0 +1,106 @@
+"""Tells the administrator's command when a runner can no longer run any job. It never resets a device."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import tempfile
+from contextlib import closing, suppress
+from pathlib import Path
+from time import sleep
+from typing import NamedTuple
+
+from accel_actions import accelerators
+from accel_actions.accelerators import judge
+from accel_actions.accelerators.base import Accelerator
+from accel_actions.accelerators.inventory import Inventory
+from accel_actions.claims import folder
+from accel_actions.claims.board import Board
+from accel_actions.claims.candidates import Candidates
+from accel_actions.claims.request import Request
+from accel_actions.claims.waiting import Waiter
+from accel_actions.errors import BadInput, Failure
+from accel_actions.job import Job
+from accel_actions.reporting import Reporter
+from accel_actions.system import caller
+from accel_actions.system.process import Deadline
+from accel_actions.verification.findings import Findings
+from accel_actions.verification.requirements import Requirements
+
+_PAUSES = (0, 2, 8)  # a fault counts only if it is there after each
+_SECONDS_TO_ANSWER = 180
+_SECONDS_FOR_THE_COMMAND = 300
+
+
+class Sickness(NamedTuple):
+    failure: Failure
+    report: dict[str, object]
+
+
+def check_runner(accelerator: str, command: str, reporter: Reporter) -> None:
+    name = accelerators.ALIASES.get(accelerator.lower(), accelerator.lower())
+    if name not in ("auto", *accelerators.ACCELERATORS):
+        raise BadInput("accelerator", f"cannot use {accelerator!r}", f"one of {', '.join(accelerators.ACCELERATORS)}")
+    job = Job()
+    for changes in (job.state.claim.exported, job.state.exported):  # what the workflow set is not the runner's
+        job.take_back(changes)
+    for pause in _PAUSES:
+        sleep(pause)
+        sickness = _examine(name, job, reporter)
+        if not sickness:
+            reporter.info("The runner's devices show no fault that would fail every job.")
+            return
+    assert sickness
+    reporter.warning(f"This runner is sick, so its administrator's command is run. {sickness.failure}")
+    _run(command, sickness, job, reporter)
+
+
+def _examine(accelerator: str, job: Job, reporter: Reporter) -> Sickness | None:
+    try:
+        vendor = accelerators.choose(accelerator, Job({**job.variables}))
+        inventory = _tested(vendor, job, reporter)
+    except Failure as failure:
+        if failure.cause == "no-device" or judge.is_runners(failure):
+            return Sickness(failure, {})
+        raise
+    failure_of_all = judge.sickness(inventory)
+    return Sickness(failure_of_all, Findings(vendor, inventory).report()) if failure_of_all else None
+
+
+def _tested(vendor: Accelerator, job: Job, reporter: Reporter) -> Inventory:
+    """Does what the next job would: claims one device, testing one after another. So it touches no neighbour's."""
+    candidates = Candidates(vendor, job, Requirements())
+    with tempfile.TemporaryDirectory() as place:
+        with suppress(Failure):  # then no job here can have claimed anything
+            place = str(folder.open_shared(vendor, job))
+        with closing(Board(Path(place), f"the check after {caller.describe()}")) as board:
+            try:
+                candidates.look(board.holders())
+                Waiter(board, candidates, Request(1, 0, Requirements()), reporter).get([])
+            except Failure as failure:
+                if failure.cause == "claim-unsupported":
+                    return vendor.devices.inventory(job, Deadline(_SECONDS_TO_ANSWER), compute=True)
+                if not (candidates.inventory.devices or candidates.inventory.faults):
+                    raise
+    return candidates.inventory
+
+
+def _run(command: str, sickness: Sickness, job: Job, reporter: Reporter) -> None:
+    """It is no part of the job, so that it can go on after it has stopped the runner."""
+    cause = sickness.failure.cause
+    report = {"runner": job.get("RUNNER_NAME"), "cause": cause, "message": str(sickness.failure), **sickness.report}
+    variables = {**job.variables, "ACCEL_ACTIONS_CAUSE": cause, "RUNNER_TRACKING_ID": ""}
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output:
+        given.write(f"{json.dumps(report)}\n".encode())
+        given.seek(0)
+        shell = ["/bin/sh", "-c", command]
+        child = subprocess.Popen(
+            shell, env=variables, cwd="/", stdin=given, stdout=output, stderr=output, start_new_session=True
+        )
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_SECONDS_FOR_THE_COMMAND)
+        output.seek(0)
+        reporter.info(output.read(2**16).decode(errors="replace").rstrip())
+    if child.returncode != 0:
+        ending = "is still running" if child.returncode is None else f"ended with status {child.returncode}"
+        reporter.warning(f"The on-sick command {ending}, so this runner may still take jobs.")

@@ -1,0 +1,111 @@
+"""Waits in the queue until a job has all the devices that it asked for."""
+
+from __future__ import annotations
+
+import time
+
+from accel_actions.accelerators import judge
+from accel_actions.claims.board import Board
+from accel_actions.claims.candidates import Candidates
+from accel_actions.claims.request import Request
+from accel_actions.errors import Failure
+from accel_actions.reporting import Reporter
+from accel_actions.system.process import Deadline
+
+_SECONDS_BETWEEN_TRIES = 0.02
+_SECONDS_BETWEEN_LOOKS = 0.5  # at a busy device, which takes a call to the driver
+_SECONDS_BETWEEN_REPORTS = 5
+
+
+class Waiter:
+    def __init__(self, board: Board, candidates: Candidates, request: Request, reporter: Reporter) -> None:
+        self._board = board
+        self._candidates = candidates
+        self._request = request
+        self._reporter = reporter
+        self._deadline = Deadline(request.wait)
+        self._next_look = Deadline(_SECONDS_BETWEEN_LOOKS)
+        self._next_report = Deadline(0)
+        self._reported: list[str] = []
+
+    def get(self, held: list[str]) -> list[str]:
+        """`held` is what the job has already. It holds none while it waits, so two jobs cannot block each other."""
+        try:
+            kept = [name for name in self._candidates.usable if name in held][: self._count()]
+            added = self._try(kept) if kept else None
+            if added is None:
+                self._board.release(held)
+                return self._wait()
+            self._board.release(set(held) - set(kept))
+            return kept + added
+        finally:
+            self._board.leave_queue()
+
+    def _wait(self) -> list[str]:
+        while (taken := self._try([])) is None:
+            if not self._deadline.remaining:
+                raise self._timeout()
+            self._report()
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+            if self._candidates.busy and not self._next_look.remaining:
+                started = time.monotonic()
+                self._candidates.look(self._board.holders())
+                self._next_look = Deadline(max(_SECONDS_BETWEEN_LOOKS, 2 * (time.monotonic() - started)))
+        return taken
+
+    def _try(self, kept: list[str]) -> list[str] | None:
+        candidates = self._candidates
+        while missing := self._count() - len(kept):
+            until = time.time() + self._deadline.remaining + 60
+            taken = self._board.take(missing, candidates.ready, candidates.usable, until)
+            if not taken:
+                return None
+            if candidates.test(taken):
+                return taken
+            self._board.put_back()
+        return []
+
+    def _count(self) -> int:
+        """Fails if no waiting could bring that many."""
+        candidates = self._candidates
+        usable, count = len(candidates.usable), self._request.devices or len(candidates.usable)
+        if not usable and (failure := judge.failure(candidates.rejected)):
+            raise failure
+        if usable < count:
+            raise Failure(
+                "too-few-devices",
+                f"The job asks for {count} devices, and this runner has only {usable} that it could ever be given",
+                [*(f"{fault.problem}." for fault in candidates.rejected), *candidates.inventory.notes],
+                remedy="ask for fewer, or change runs-on.",
+            )
+        return count
+
+    def _report(self) -> None:
+        if not self._next_report.remaining:
+            self._next_report = Deadline(_SECONDS_BETWEEN_REPORTS)
+            if (lines := self._situation()) != self._reported:
+                heading = f"Waiting up to {self._deadline.remaining:.0f} s for {self._count()} of the devices."
+                self._reporter.info("\n  ".join([heading, *lines, *self._busy()]))
+                self._reported = lines
+
+    def _situation(self) -> list[str]:
+        by_job: dict[str, list[str]] = {}
+        for name, job in self._board.holders().items():
+            if title := self._candidates.title(name):
+                by_job.setdefault(job, []).append(title)
+        rivals = [ticket for ticket in self._board.waiting() if any(map(self._candidates.title, ticket.devices))]
+        return [
+            *(f"{', '.join(sorted(titles))}: claimed by {job}." for job, titles in by_job.items()),
+            *(f"Queue {place}: {ticket.job}, for {ticket.needs}." for place, ticket in enumerate(rivals, 1)),
+        ]
+
+    def _busy(self) -> list[str]:
+        return [" ".join([f"{fault.problem}.", *fault.evidence]) for fault in self._candidates.busy]
+
+    def _timeout(self) -> Failure:
+        return Failure(
+            "claim-timeout",
+            f"The job's {self._count()} devices did not come free in {self._request.wait:g} s",
+            [*self._situation(), *self._busy()],
+            remedy=f"raise {self._request.wait_input}, ask for fewer devices, or run fewer jobs on this host at once.",
+        )

@@ -1,0 +1,251 @@
+"""With stand-in drivers, and the real locks, keeper, users and containers."""
+
+import signal
+
+import pytest
+
+from tests.support import vendors
+from tests.support.claims import ACTION, MASK, GpuHost, cards, claim, seen_by
+from tests.support.cleanup import AUTO, in_mount_namespace, isolate, post_pass
+from tests.support.machine import write
+from tests.support.parts import need_docker, need_root
+from tests.support.processes import is_running, wait_until
+from tests.support.shared_host import GPUS, SharedHost
+
+
+@pytest.fixture
+def host(machine, new_job):
+    return GpuHost(machine, new_job)
+
+
+def test_jobs_get_different_devices_inside_their_runners_masks(host):
+    first, second = host.job("first", **{MASK: "2,3,4"}), host.job("second", **{MASK: "4,3,7"})
+    assert (cards(claim(first, 2)), cards(claim(second, 2))) == ([2, 3], [4, 7])
+    assert (seen_by(first), seen_by(second)) == ([2, 3], [4, 7])
+    assert cards(claim(host.job("third"), 4)) == [0, 1, 5, 6]
+    error = claim(host.job("fourth")).failed("claim-timeout").error
+    assert "GPU 2, GPU 3: claimed by org/project job ? of run ? on first." in error
+
+
+def test_a_large_request_is_not_overtaken(host):
+    holder, large, small = (host.job(name) for name in ("holder", "large", "small"))
+    claim(holder).ok()
+    waiting_for_all = host.queue(large, 8)
+    waiting_for_one = host.queue(small, 1)
+    holder.end()
+    assert cards(waiting_for_all.finish()) == list(range(8))
+    assert waiting_for_one.process.poll() is None
+    large.uses(ACTION, {"release": "true"}).ok()
+    log = waiting_for_one.finish().ok().log
+    assert "Queue 1: org/project job ? of run ? on large, for 8.\n  Queue 2:" in log
+
+
+def test_a_waiter_holds_up_only_those_that_want_its_devices_and_only_while_it_lives(host):
+    claim(host.job("holder", **{MASK: "0"})).ok()
+    waiting = host.queue(host.job("waiter", **{MASK: "0,1"}), 2)
+    assert cards(claim(host.job("other"))) == [2]
+    waiting.process.kill()
+    waiting.finish()
+    assert cards(claim(host.job("next"))) == [1]
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        {"FAKE_FAULTY_GPU": 0, "FAKE_REMAP_FAILED": 1},
+        {"FAKE_MISCOMPUTING_GPU": 0},
+        {"FAKE_BUSY_GPU": 0, "FAKE_BUSY_FILE": "/", "FAKE_HOLDER": 1},
+    ],
+)
+def test_a_faulty_or_busy_card_is_passed_over(host, trouble):
+    assert cards(claim(host.job(**trouble), 2)) == [1, 2]
+
+
+def test_it_waits_for_a_busy_card_without_touching_it(host, scratch):
+    busy, contexts = write(scratch / "busy"), write(scratch / "contexts")
+    job = host.job(FAKE_GPUS=1, FAKE_BUSY_FILE=busy, FAKE_CONTEXT_LOG=contexts)
+    assert "4000 MiB free" in claim(job, min_free_memory="50%").failed("claim-timeout").error
+    waiting = host.queue(job, 1, **{"min-free-memory": "50%"})
+    assert contexts.read_text() == ""
+    busy.unlink()
+    assert cards(waiting.finish()) == [0]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "env", "cause"),
+    [
+        ({"count": 9}, {}, "too-few-devices"),
+        ({"count": 3}, {MASK: "0,1"}, "too-few-devices"),
+        ({"count": 8}, {"FAKE_MISCOMPUTING_GPU": 5}, "too-few-devices"),
+        ({"device-name": "*A100*"}, {}, "wrong-device"),
+        ({"min-free-memory": "100GiB"}, {}, "wrong-device"),
+        ({}, {MASK: ""}, "device-hidden"),
+        ({"accelerator": "cpu"}, {}, "claim-unsupported"),
+        ({}, {"ACCEL_ACTIONS_CLAIMS_DIR": "relative"}, "claims-folder"),
+    ],
+)
+def test_what_can_never_be_met_fails_at_once_and_holds_nothing(host, inputs, env, cause):
+    host.job(**env).uses(ACTION, inputs).failed(cause)
+    assert len(cards(claim(host.job("next"), "all"))) == 8
+
+
+def test_a_second_claim_keeps_what_it_can(host):
+    job, other = host.job(**{MASK: "1,2,3,4"}), host.job("other", **{MASK: "1,2,3,4"})
+    assert [cards(claim(job, count)) for count in (2, 2, 3, 1)] == [[1, 2], [1, 2], [1, 2, 3], [1]]
+    assert cards(claim(other, 3)) == [2, 3, 4]
+    assert job.uses(ACTION, {"release": "true"}).ok().exported[MASK] == ""
+    other.end()
+    assert cards(claim(job, "ALL")) == [1, 2, 3, 4]
+
+
+def test_two_jobs_that_both_want_more_do_not_deadlock(host):
+    """Nor does a job wait for its own server."""
+    first, second = host.job("first", FAKE_BUSY_GPU=0, FAKE_HOLDER=1), host.job("second")
+    for job in (first, second):
+        claim(job, 4).ok()
+    first.env["FAKE_BUSY_FILE"] = "/"
+    waiting = host.queue(first, 8)
+    behind = host.queue(second, 8)
+    assert len(cards(waiting.finish())) == 8
+    first.end()
+    assert len(cards(behind.finish())) == 8
+
+
+def test_a_claim_outlives_every_cleanup_until_the_completed_hook(host):
+    job, other = isolate(host.job()), isolate(host.job("other"))
+    claim(job, 8).ok()
+    for runner in (job, other):
+        runner.uses(AUTO).ok()
+        post_pass(runner).ok()
+    claim(other).failed("claim-timeout")
+    job.start(["sh", job.action / "hooks/job-completed.sh"]).finish().ok()
+    claim(other).ok()
+
+
+def test_the_root_action_claims_before_it_verifies(host):
+    claim(host.job("other", **{MASK: "2"})).ok()
+    job, inputs = host.job(), {"framework": "none", "env": f"{MASK}=2,3,4,5", "claim-wait": 0}
+    assert "claim-wait" in job.uses(".", {**inputs, "claim-devices": 4}).failed("claim-timeout").error
+    job.uses(".", {**inputs, "claim-devices": 2, "min-devices": 3}).failed("too-few-devices")
+    assert cards(claim(host.job("third", **{MASK: "3"}))) == [3]
+    step = job.uses(".", {**inputs, "claim-devices": 2}).ok()
+    assert (cards(step), step.outputs["device-count"]) == ([4, 5], "2")
+    job.uses(".", inputs).ok()
+    assert seen_by(job) == [4, 5]
+
+
+@pytest.mark.parametrize("name", ["rocm", "tpu", "xpu", "maca"])
+def test_every_vendor_with_a_mask(machine, new_job, name):
+    variables = getattr(vendors, name)(machine, 4)
+    first, second, third = jobs = [new_job(runner) for runner in ("first", "second", "third")]
+    for job in jobs:
+        job.env.update(variables)
+    entries = [claim(job, 2).ok().outputs["device-masks"].split(",") for job in (first, second)]
+    assert [[entry[-1] for entry in mask] for mask in entries] == [["0", "1"], ["2", "3"]]
+    claim(third).failed("claim-timeout")
+    assert second.uses("verify-device", {"framework": "none"}).ok().outputs["device-count"] == "2"
+
+
+def test_an_amd_card_is_busy_when_its_memory_is_taken(machine, job):
+    vendors.rocm(machine)
+    machine.file("/sys/class/drm/renderD128/device/mem_info_vram_used", f"{30 << 30}\n")
+    assert claim(job).ok().outputs["device-masks"] == "1"
+
+
+def test_a_vendor_with_no_mask_is_refused(machine, job):
+    job.env.update(vendors.ipu(machine))
+    job.uses("setup-accelerator").ok()
+    claim(job).failed("claim-unsupported")
+
+
+def test_users_share_the_folder_whatever_their_umask(host):
+    need_root()
+    first, second = host.job("first"), host.job("second")
+    first.prefix = ["sh", "-c", 'umask 077; exec "$@"', "sh"]
+    second.become_ordinary_user()
+    assert (cards(claim(first)), cards(claim(second))) == ([0], [1])
+    first.end()
+    assert cards(claim(second, 2)) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "mount",
+    ["true", "mount -t tmpfs none {claims}", "mount --bind {scratch}/volumes/name/_data {claims}"],
+    ids=["nothing", "tmpfs", "a volume"],
+)
+def test_a_container_that_does_not_share_the_folder_is_told_the_volume(host, machine, scratch, mount):
+    machine.make_container()
+    for folder in (host.claims, scratch / "volumes/name/_data"):
+        folder.mkdir(parents=True)
+    job = host.job()
+    in_mount_namespace(job, mount.format(claims=host.claims, scratch=scratch))
+    error = claim(job).failed("claims-folder").error
+    assert "`/var/tmp/accel-actions-claims:/var/tmp/accel-actions-claims`" in error
+
+
+def test_a_pod_needs_the_folder_only_if_it_sees_the_nodes_devices(host, machine, scratch):
+    job = host.job(KUBERNETES_SERVICE_HOST="127.0.0.1", TMPDIR=scratch, FAKE_GPUS=2)
+    job.uses(ACTION, env={"NVIDIA_VISIBLE_DEVICES": "all"}).failed("claims-folder")
+    assert (cards(claim(job, 2)), host.claims.exists()) == ([0, 1], False)
+    machine.node("/dev/mem")
+    claim(job).failed("claims-folder")
+
+
+def command(job, *words):
+    return ["sh", job.action / "launcher/launch.sh", ACTION, "--wait", "0", *words]
+
+
+def test_a_command_holds_its_devices_while_it_runs(host):
+    job = host.job(GH_TOKEN="synthetic")
+    script = f'echo "${MASK}" $GH_TOKEN "$1"; sleep 60 >&- 2>&- & exit 7'
+    step = job.cli(ACTION, "--count", "2", "--", "sh", "-c", script, "sh", "--json 'a b'")
+    assert (step.status, step.stdout.count("GPU-"), step.stdout.partition(" ")[2]) == (7, 2, "synthetic --json 'a b'\n")
+    assert len(cards(claim(host.job("next"), 8))) == 8
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_a_signal_never_frees_the_devices_of_a_command_that_goes_on(host, number):
+    job, other = host.job(), host.job("other")
+    running = job.start(command(job, "--count", "all", "--", "sh", "-c", "echo $$; exec sleep 60 >&- 2>&-"))
+    pid = int(running.process.stdout.readline())
+    running.process.send_signal(number)
+    assert running.finish().status in (128 + number, -signal.SIGKILL)
+    if number == signal.SIGKILL:
+        claim(other).failed("claim-timeout")
+        job.end()
+    wait_until(lambda: not is_running(pid))
+    claim(other).ok()
+
+
+def test_a_command_inside_a_claim_chooses_among_its_devices(host):
+    claim(host.job("other"), 5).ok()
+    job = host.job()
+    claim(job, 3).ok()
+    inner = command(job, "--", "sh", "-c", f"echo ${MASK}")
+    assert job.start(command(job, "--count", "2", "--", *inner)).finish().ok().stdout.endswith("05\n")
+    assert "too-few-devices" in job.start(command(job, "--count", "4", "--", "true")).finish().error
+    assert seen_by(job) == [5, 6, 7]
+
+
+def test_a_shell_holds_its_claim_until_it_releases(host):
+    job = host.job(GITHUB_ACTIONS="")
+    launch = f'sh "{job.action}/launcher/launch.sh" {ACTION}'
+    script = f"""
+        eval "$({launch} --count 8)"
+        env -u ACCEL_ACTIONS_STATE sh -c '{launch} --wait 0 >/dev/null; :' 2>&1 | grep -c claim-timeout
+        eval "$({launch} --release)"
+        echo "${{{MASK}-unset}}"
+        sh -c '{launch} --wait 0 --count 8; exit $?' >/dev/null
+    """
+    assert job.run(script).ok().stdout == "1\nunset\n"
+
+
+def test_random_jobs_and_kills_never_share_or_lose_a_device(scratch, action):
+    need_root()
+    need_docker()
+    host = SharedHost(scratch / "host", action)
+    outcomes = host.run(jobs=18, runners=6, seed=0)
+    assert [outcome for outcome in outcomes if outcome.shared] == []
+    last = host.start("last", GPUS)
+    assert len(last.devices(30)) == GPUS
+    last.end()
