@@ -11,7 +11,7 @@ from typing import Sequence
 
 from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
-from accel_actions.results import Exports, Result
+from accel_actions.results import Exports, Result, Table
 from accel_actions.system import host
 from accel_actions.workspace import leftovers
 from accel_actions.workspace.elevatable import removal
@@ -48,12 +48,13 @@ class Cleanup:
     def run(self) -> Result:
         plan = self._plan
         survivors = self._leftovers.stop(dry_run=plan.dry_run) if self._leftovers else []
+        tables = _cache_hits() if plan.workspace and plan.phase.job_is_over else []
         sys.dont_write_bytecode = True  # our cache may be in a target, and a late import would put it back
         tallies = [self._empty(target) for target in plan.targets]
         if plan.workspace and plan.phase.job_is_over:
             tallies += map(self._remove_temporary, temporary_targets())
         removed, remaining = sum(tally.removed for tally in tallies), sum(tally.remaining for tally in tallies)
-        result = Result({"removed": removed, "free-disk": self._free_mebibytes(), "remaining": remaining})
+        result = Result({"removed": removed, "free-disk": self._free_mebibytes(), "remaining": remaining}, tables)
         verb = "Would remove" if plan.dry_run else "Removed"
         self._reporter.info(f"{verb} {removed} entries. {result.outputs['free-disk']} MiB of disk are free.")
         holders = [f"In use by {holder}." for holder in leftovers.holders(plan.targets)[:_MOST_HOLDERS_NAMED]]
@@ -139,6 +140,12 @@ class Cleanup:
         elif any(tally.denied for tally in tallies) and not self._plan.elevate:
             failure.fix_in, failure.remedy = "workflow", "set elevate to auto, or run containers as the runner's user."
         return failure
+
+
+def _cache_hits() -> list[Table]:
+    from accel_actions.build_caches import hits
+
+    return hits.tables()
 
 
 def _describe(remnant: Remnant) -> str:
