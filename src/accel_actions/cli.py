@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import io
 import os
+import shlex
 import signal
 import sys
 from contextlib import contextmanager
@@ -29,6 +30,9 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if "--" in arguments:
+        end = arguments.index("--")
+        arguments[end:] = [f"--command={shlex.join(arguments[end + 1 :])}"]
     _prepare_streams()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     reporter = choose_reporter()

@@ -39,6 +39,18 @@ class SdkRequest:
 
 
 @dataclass(frozen=True)
+class Claim:
+    holder: str = ""  # tells the job that made it from a command that runs inside it
+    title: str = ""  # of that job, as others see it
+    depth: int = 0  # how many claims it lies inside
+    devices: Sequence[str] = ()
+    exported: dict[str, Change] = field(default_factory=dict)  # a later claim takes it back
+
+    def __bool__(self) -> bool:
+        return bool(self.holder)
+
+
+@dataclass(frozen=True)
 class JobState:
     # What setup was asked for. A later call that leaves one out means the same again.
     accelerator: str = ""
@@ -61,6 +73,7 @@ class JobState:
 
     # What it did.
     exported: dict[str, Change] = field(default_factory=dict)  # for the vendor and `env`; a later call takes it back
+    claim: Claim = field(default_factory=Claim)
     shown: Sequence[str] = ()  # a digest of each table row, so that a later call shows only the new ones
 
     @classmethod
@@ -68,7 +81,10 @@ class JobState:
         try:
             fields = json.loads(text or "{}")
             fields["sdk_request"] = SdkRequest(**fields.get("sdk_request", {}))
-            fields["exported"] = {name: Change(*change) for name, change in fields.get("exported", {}).items()}
+            claim = fields.get("claim", {})
+            for record in (fields, claim):
+                record["exported"] = {name: Change(*change) for name, change in record.get("exported", {}).items()}
+            fields["claim"] = Claim(**claim)
             fields["env"] = [Assignment(*assignment) for assignment in fields.get("env", ())]
             return cls(**fields)
         except (ValueError, TypeError, AttributeError):

@@ -7,14 +7,7 @@ from tests.support.parts import ROOT
 
 _LIBRARIES = "actions-toolkit certifi charset-normalizer docker idna nvidia-ml-py packaging pip pyyaml requests urllib3"
 _CONTENTS = ["src", "launcher", "hooks", "requirements", "action.yml", ".github"]
-_ACTIONS = [
-    "setup-accelerator",
-    "verify-device",
-    "fetch-wheels",
-    "publish-wheels",
-    "cleanup-workspace",
-    "git-reference",
-]
+_ACTIONS = [manifest.parent.name for manifest in ROOT.glob("*/action.yml")]
 
 
 def copy_main(target):

@@ -18,6 +18,7 @@ LAYERS = [
     {"__main__"},
     {"cli"},
     {"commands"},
+    {"claims"},
     {"setup", "verification", "workspace"},
     {"build_caches"},
     {"wheels", "environments"},

@@ -66,12 +66,17 @@ class Presence(enum.IntEnum):
 class Devices(Protocol):
     exclusive: bool = False  # one process owns a device
     listing_is_final: bool = False  # if not, a framework that computes has the last word on how many there are
+    knows_holders: bool = True  # if not, a device's `holders` may be working on another
 
     def presence(self, job: Job) -> Presence:
         """For `auto`. It looks at hardware only, quickly, and loads no vendor library."""
 
     def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
         """Without `compute` it takes no device and none of its memory, so it is safe beside another job's work."""
+
+    def all_are_given(self, job: Job) -> bool:
+        """Whether this container was handed all the host's devices, whatever a scheduler set aside for it."""
+        return False
 
     def masking(self, inventory: Inventory, chosen: Sequence[Device], job: Job) -> dict[str, str]:
         """The variables that leave a process of this job only the chosen devices."""

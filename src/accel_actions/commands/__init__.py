@@ -11,6 +11,7 @@ from accel_actions.results import Result
 SUMMARIES = {
     "prepare": "Set up the SDK and Python, fetch wheels and verify the device, in one step.",
     "setup-accelerator": "Activate an accelerator's SDK and prepare the job's Python environment.",
+    "claim-devices": "Wait for devices that no other job on this host has, and keep them for this job.",
     "verify-device": "Prove that the accelerator computes, or say exactly why not.",
     "fetch-wheels": "Download the wheels that fit this job from a release, a page, an artifact or a bucket.",
     "publish-wheels": "Upload wheels to a bucket, with a page that installers can use.",

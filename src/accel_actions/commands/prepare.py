@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ContextManager
 
+from accel_actions import accelerators
+from accel_actions.claims.request import DEVICE_COUNT_OR_NONE
+from accel_actions.commands import claim_devices as claim_action
 from accel_actions.commands import fetch_wheels, setup_accelerator, verify_device
 from accel_actions.errors import BadInput, shown_on_failure
 from accel_actions.job import Job
@@ -19,9 +23,10 @@ from accel_actions.setup.outcome import conclude, describe
 from accel_actions.setup.sdk import find_sdk, install_sdk, settle_sdk
 from accel_actions.setup.variables import activated, stop_if_there_is_no_device
 from accel_actions.system.interpreter import Interpreter
-from accel_actions.verification.requirements import Memory
+from accel_actions.verification.requirements import Memory, Requirements
 
 if TYPE_CHECKING:
+    from accel_actions.claims.claim import Claimed
     from accel_actions.wheels.request import Request
 
 
@@ -38,6 +43,10 @@ class Options(setup_accelerator.Options):
     wheels_token: str = same_as(fetch_wheels.Options, "token")
     wheels_api_url: str = same_as(fetch_wheels.Options, "api-url")
     job_token: str = same_as(fetch_wheels.Options, "job-token")
+    claim_devices: int | None = option(
+        "On a host that jobs share, how many devices to claim for this one, or `all`.", DEVICE_COUNT_OR_NONE, "none"
+    )
+    claim_wait: float = same_as(claim_action.Options, "wait")
     verify: bool = option("Check the device. Turn it off for a job that only compiles.", BOOLEAN, "true")
     min_devices: int = same_as(verify_device.Options, "min-devices")
     min_free_memory: Memory | None = same_as(verify_device.Options, "min-free-memory")
@@ -58,7 +67,9 @@ NEEDS_RUNNER_FILES = True
 def run(options: Options, reporter: Reporter) -> Result:
     request = _wheel_request(options) if options.wheels else None
     call = begin(options, Job(), reporter, fetches_wheels=bool(request))
-    with shown_on_failure(Result()) as result:
+    if options.claim_devices is not None and call.vendor.name == "none":
+        raise BadInput("accelerator", "none has no device to claim", "the accelerator to claim")
+    with shown_on_failure(Result()) as result, ExitStack() as claim:
         python = python_so_far(call)
         sdk = find_sdk(call, python)
         if options.verify:
@@ -71,6 +82,8 @@ def run(options: Options, reporter: Reporter) -> Result:
             python = install_packages(call, environment, building, wheels)
         job = activated(call, settle_sdk(call, sdk, python), python, is_final=True)
         result.add(describe(job, python))
+        if options.claim_devices is not None:
+            result.add(claim.enter_context(_claiming(options, options.claim_devices, job, reporter)).result)
         if options.verify:
             result.add(_verify(options, job, reporter))
     return conclude(result, job)
@@ -103,6 +116,15 @@ def _wheel_request(options: Options) -> Request:
         cache_dir=options.cache_dir,
         input_prefix="wheels-",
     )
+
+
+def _claiming(options: Options, count: int, job: Job, reporter: Reporter) -> ContextManager[Claimed]:
+    from accel_actions.claims.claim import claiming
+    from accel_actions.claims.request import Request
+
+    requirements = Requirements(free_memory=options.min_free_memory, name=options.device_name)
+    request = Request(count, options.claim_wait, requirements, "claim-wait")
+    return claiming(accelerators.choose("auto", job), job, request, reporter)
 
 
 def _verify(options: Options, job: Job, reporter: Reporter) -> Result:

@@ -41,6 +41,9 @@ def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_fin
         from accel_actions.build_caches.activation import activate
 
         activate(job, sdk.path if sdk else None, python.version if python else "", call.cache, call.reporter)
+    for name, change in job.state.claim.exported.items():  # a repeated `env` must not undo a claim
+        if plain.get(name) == change.after:
+            job.set(name, change.after)
     job.state = _state(call, sdk, _exported(call, job, plain))
     return job
 

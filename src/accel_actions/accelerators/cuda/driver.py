@@ -28,6 +28,9 @@ class CudaDevices(Devices):
     def presence(self, job: Job) -> Presence:
         return hardware.presence()
 
+    def all_are_given(self, job: Job) -> bool:
+        return job.get("NVIDIA_VISIBLE_DEVICES") == "all" and not hardware.is_on_gke()
+
     def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
         found, cut_short = _probe("compute" if compute else "list", job, deadline)
         nvml = found.get("nvml", {})

@@ -41,6 +41,11 @@ def exposed_count() -> int:
     return max(len(host.glob("/dev/nvidia[0-9]*")), len(driven))
 
 
+def is_on_gke() -> bool:
+    """There a pod gets its device nodes directly, and NVIDIA_VISIBLE_DEVICES is only what its image says."""
+    return host.path(f"{_GKE_FOLDER}/{_LIBRARY}").exists()
+
+
 def driver_off_the_path(job: Job) -> Path | None:
     """The folder in which GKE or WSL has mounted the driver's libraries, unless the loader finds some already."""
     mounted = [file for folder in (_GKE_FOLDER, *_WSL_FOLDERS) for file in host.glob(f"{folder}/{_LIBRARY}")]

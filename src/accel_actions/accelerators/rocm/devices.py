@@ -17,6 +17,8 @@ _CONTAINER_OPTIONS = f"--device {topology.KFD} --device /dev/dri"
 
 
 class RocmDevices(Devices):
+    knows_holders = False
+
     def presence(self, job: Job) -> Presence:
         return topology.presence()
 

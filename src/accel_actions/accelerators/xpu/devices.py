@@ -26,6 +26,8 @@ _SETTINGS = (_MASK, _SELECTOR, "ZE_FLAT_DEVICE_HIERARCHY")
 
 
 class XpuDevices(Devices):
+    knows_holders = False
+
     def presence(self, job: Job) -> Presence:
         discrete = _discrete(_cards())
         if _nodes(discrete):
