@@ -73,6 +73,12 @@ inputs:
     default: ${{ github.token }}
   wheels-api-url:
     description: The API of another GitHub than the workflow's own, such as `https://HOST/api/v3`.
+  claim-devices:
+    description: On a host that jobs share, how many devices to claim for this one, or `all`.
+    default: none
+  claim-wait:
+    description: Seconds to wait for the claimed devices to come free.
+    default: '3600'
   verify:
     description: Check the device. Turn it off for a job that only compiles.
     default: 'true'
@@ -182,6 +188,8 @@ runs:
       ACCEL_INPUT_WHEELS_TOKEN: ${{ inputs.wheels-token }}
       ACCEL_INPUT_WHEELS_API_URL: ${{ inputs.wheels-api-url }}
       ACCEL_INPUT_JOB_TOKEN: ${{ github.token }}
+      ACCEL_INPUT_CLAIM_DEVICES: ${{ inputs.claim-devices }}
+      ACCEL_INPUT_CLAIM_WAIT: ${{ inputs.claim-wait }}
       ACCEL_INPUT_VERIFY: ${{ inputs.verify }}
       ACCEL_INPUT_MIN_DEVICES: ${{ inputs.min-devices }}
       ACCEL_INPUT_MIN_FREE_MEMORY: ${{ inputs.min-free-memory }}

@@ -183,6 +183,14 @@ on:
         description: The API of another GitHub than the workflow's own, such as `https://HOST/api/v3`.
         type: string
         default: ''
+      claim-devices:
+        description: On a host that jobs share, how many devices to claim for this one, or `all`.
+        type: string
+        default: none
+      claim-wait:
+        description: Seconds to wait for the claimed devices to come free.
+        type: string
+        default: '3600'
       verify:
         description: Check the device. Turn it off for a job that only compiles.
         type: boolean
@@ -388,6 +396,8 @@ jobs:
           wheels-sdk-tag: ${{ inputs.wheels-sdk-tag }}
           wheels-sha256: ${{ inputs.wheels-sha256 }}
           wheels-api-url: ${{ inputs.wheels-api-url }}
+          claim-devices: ${{ inputs.claim-devices }}
+          claim-wait: ${{ inputs.claim-wait }}
           verify: ${{ inputs.verify }}
           min-devices: ${{ inputs.min-devices }}
           min-free-memory: ${{ inputs.min-free-memory }}
