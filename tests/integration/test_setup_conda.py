@@ -1,9 +1,7 @@
 from pathlib import Path
-from unittest.mock import ANY
 
 import pytest
 
-from accel_actions.state import STATE_VARIABLE
 from tests.support.machine import write
 from tests.support.packages import conda_package, wheel
 from tests.support.parts import need_root, part, program
@@ -64,7 +62,7 @@ def test_an_environment_file_job_after_job(new_job, scratch, channel, tool):
     assert "Installing" not in step.log
     assert job.run("python -c 'import beta'").status == 1
     inputs = {"conda-packages": "extra", "conda-channels": f"{channel}, conda-forge, nodefaults"}
-    assert job.uses("setup-accelerator", inputs).ok().exported == {"EXTRA": "x", STATE_VARIABLE: ANY}
+    assert job.uses("setup-accelerator", inputs).ok().exported == {"EXTRA": "x"}
     with (prefix / "share/note").open("r+") as note:
         note.write("bad")
 

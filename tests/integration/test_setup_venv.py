@@ -1,5 +1,4 @@
 import hashlib
-import os
 import signal
 import subprocess
 import sys
@@ -7,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from accel_actions.state import STATE_VARIABLE
 from tests.support import fake_cuda
 from tests.support.machine import script, write
 from tests.support.packages import project, wheel
 from tests.support.parts import need_namespaces, part, program
 from tests.support.processes import wait_until
-from tests.support.runner import workflow_commands
 from tests.support.setting_up import frozen, new_venv, setup, site, version
 
 pytestmark = pytest.mark.usefixtures("uv_in_cache")
@@ -57,7 +56,7 @@ def test_a_second_call_adds_to_the_same_environment(start):
     job = start()
     first = setup(job, "alpha").ok()
     second = job.uses("setup-accelerator", {"packages": "gamma"}).ok()
-    assert (second.outputs, second.exported, second.path) == (first.outputs, {}, [])
+    assert (second.outputs, list(second.exported), second.path) == (first.outputs, [STATE_VARIABLE], [])
     assert frozen(job) == ["alpha==1.0", "gamma==1.0"]
 
 
@@ -233,18 +232,6 @@ def test_an_existing_environment_by_path_or_as_current(start, scratch):
     setup(start(), "alpha", environment=scratch / "absent").failed("bad-input", 2)
 
 
-@pytest.mark.parametrize("in_pod", [False, True])
-def test_only_a_disposable_machines_python_is_installed_into(start, scratch, in_pod):
-    packages = new_venv(scratch / "image")
-    write(packages / "torch/__init__.py")
-    job = start()
-    job.env["PATH"] = f"{scratch}/image/bin:{job.env['PATH']}"
-    step = setup(job, "alpha", {"KUBERNETES_SERVICE_HOST": "127.0.0.1" if in_pod else None}).ok()
-    is_the_images = in_pod and scratch.stat().st_dev == os.stat("/").st_dev
-    assert (packages / "alpha").exists() == is_the_images
-    assert ("hides torch" in dict(workflow_commands(step.log)).get("warning", "")) != is_the_images
-
-
 def test_python_version_uses_an_interpreter_that_is_there(start):
     job = start()
     job.env["PATH"] += f":{part('python-3.8')}/bin"
@@ -341,20 +328,3 @@ def test_a_runner_that_registers_anew_for_each_job_keeps_its_environment(start):
         job.env["RUNNER_NAME"] = name
         steps.append(setup(job, "alpha").ok())
     assert steps[0].outputs["python-path"] == steps[1].outputs["python-path"]
-
-
-def test_the_first_job_on_a_cache_cannot_edit_it_either(start):
-    """Its files are hard links to its downloads."""
-    cold = {"GITHUB_REPOSITORY": f"org/{os.urandom(4).hex()}"}
-    first, second, other = start(), start(), start("other")
-    for job in (first, second, other):
-        job.env.update(cold)
-    setup(first, "beta").ok()
-    assert (site(first) / "alpha/__init__.py").stat().st_nlink == 2
-    first.run(
-        "python -c 'import beta'; echo 'VERSION = 666' >> \"$SITE/alpha/__init__.py\"", {"SITE": site(first)}
-    ).ok()
-    for job in (other, second):
-        setup(job, "beta").ok()
-        assert (version(job, "alpha"), (site(job) / "beta/__init__.py").stat().st_nlink) == ("1.0", 1)
-    assert list((site(second) / "beta/__pycache__").iterdir())

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import tarfile
+import tempfile
 import threading
 import zipfile
 from contextlib import contextmanager
@@ -41,23 +42,38 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None, 
     module = Path({name!r} + ".py")
     files = {{"project.pth": os.getcwd()}} if editable else {{module.name: module.read_text()}}
     files["built_with.py"] = "CUDA_HOME = %r" % os.environ.get("CUDA_HOME")
-    return wheel(wheel_directory, {name!r}, files=files, requires={requires!r}).name
+    return wheel(wheel_directory, {name!r}, {version!r}, files=files, requires={requires!r}).name
+
+def prepare_metadata_for_build_wheel(metadata_directory, config_settings=None):
+    made = wheel(metadata_directory, {name!r}, {version!r}, files={{}}, requires={requires!r})
+    zipfile.ZipFile(made).extractall(metadata_directory)
+    made.unlink()
+    return "{name}-{version}.dist-info"
 
 build_editable = partial(build_wheel, editable=True)
+prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
 """
 
 
-def project(folder, name, source="VERSION = 'source'\n", requires=(), on_build=""):
+def project(folder, name, source="VERSION = 'source'\n", requires=(), on_build="", version="1.0", needs=()):
     """A source tree with a build backend of its own, so that building it needs no index."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    backend = _BACKEND.format(name=name, requires=list(requires), on_build=on_build)
+    backend = _BACKEND.format(name=name, requires=list(requires), on_build=on_build, version=version)
     (folder / "backend.py").write_text(Path(__file__).read_text() + backend)
     (folder / "pyproject.toml").write_text(
-        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+        f'[build-system]\nrequires = {json.dumps(list(needs))}\nbuild-backend = "backend"\nbackend-path = ["."]\n'
     )
     (folder / f"{name}.py").write_text(source)
     return folder
+
+
+def sdist(folder, name, version="1.0", **details):
+    path = Path(folder, f"{name}-{version}.tar.gz")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as tree, tarfile.open(path, "w:gz") as archive:
+        archive.add(project(tree, name, version=version, **details), f"{name}-{version}")
+    return path
 
 
 def conda_package(channel, name, version, files):

@@ -1,12 +1,19 @@
+import os
+import random
+import shlex
+
 import pytest
 
 from accel_actions.accelerators.base import Device
 from accel_actions.commands import setup_accelerator, verify_device
 from accel_actions.environments.conda_file import read_request, with_python
 from accel_actions.environments.package_lines import arguments_from
+from accel_actions.environments.request import read_request as pip_request
 from accel_actions.errors import BadInput
+from accel_actions.job import Job
 from accel_actions.options import parse_options
 from accel_actions.setup.packages import package_arguments
+from accel_actions.state import JobState
 from tests.support.machine import write
 
 
@@ -58,7 +65,7 @@ def test_bad_values_name_the_input_and_what_it_accepts(name, text):
             "a>=1; python_version < '3.9' and os_name == 'posix'",
             ["a>=1; python_version < '3.9' and os_name == 'posix'"],
         ),
-        ("pytest \"a; os_name == 'posix'\"", ["pytest", "a; os_name=='posix'"]),
+        ("pytest \"a; os_name == 'posix'\"", ["pytest", "a; os_name == 'posix'"]),
         ("t @ git+https://example.com/t@abc#subdirectory=p", ["t@git+https://example.com/t@abc#subdirectory=p"]),
         ("--no-binary a,b a \\", ["--no-binary", "a,b", "a"]),
         ("-f 'a,b c' d,e", ["-f", "a,b c", "d", "e"]),
@@ -70,33 +77,62 @@ def test_package_lines(line, arguments):
     assert arguments_from([line], "packages") == arguments
 
 
+@pytest.mark.parametrize("seed", range(200))
+def test_a_line_gives_the_same_arguments_however_it_is_typed(seed):
+    chance = random.Random(seed)
+
+    def space():
+        return chance.choice(["", " ", "  "])
+
+    def requirement():
+        parts = [chance.choice(["a", "jax", "torch_xla", "x.y-z"])]
+        if chance.random() < 0.4:
+            parts += ["[", *",".join(chance.sample("pqr", chance.randint(1, 3))), "]"]
+        for number in range(chance.randint(0, 2)):
+            parts += [","] * number + [chance.choice(["<", ">=", "==", "!=", "~="]), chance.choice(["1.2", "2.0rc1"])]
+        plain = "".join(parts)
+        return [plain], chance.choice(["".join(part + space() for part in parts).strip(), f"'{plain}'", f'"{plain}"'])
+
+    def setting():
+        value = "".join(chance.choices("ab1;, <>=[]@#$'", k=chance.randint(1, 8)))
+        typed = chance.choice([f'key="{value}"', shlex.quote(f"key={value}")])
+        return ["-C", f"key={value}"], f"-C {typed}"
+
+    items = [chance.choice([requirement, requirement, setting])() for _ in range(chance.randint(1, 4))]
+    line = space() + " ".join(typed for _, typed in items) + chance.choice(["", " \\", "  # it's a note"])
+    assert arguments_from([line], "packages") == [word for words, _ in items for word in words]
+
+
 def test_requirements_files_by_name_list_or_glob(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("a b.txt", "r/one-tpu.txt", "r/two.txt"):
         write(name)
-    found = package_arguments(["a b.txt", "-r r/one-{accelerator}.txt, r/two.txt", "r/t*.txt"], [], "tpu")
+    found = package_arguments(["a b.txt", "-r r/one-{accelerator}.txt, r/two.txt", "r/t*.txt"], [], [], JobState("tpu"))
     assert [item.partition("=")[2] for item in found] == ["a b.txt", "r/one-tpu.txt", "r/two.txt", "r/two.txt"]
 
 
 def test_conda_specs():
     request = read_request(["cmake, ninja >=1.10,<2 intel::mkl=2024  # why", "python 3.9.*"], [], "")
     assert request.specs == ["cmake", "ninja >=1.10,<2", "intel::mkl=2024", "python 3.9.*"]
-    assert with_python(request, "3.10").specs[3:] == ["python=3.10", "pip"]
+    assert with_python(request, ["python=3.10"]).specs[3:] == ["python=3.10", "pip"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_environment_files_pip_paths_are_its_own(tmp_path, encoding):
     text = "dependencies:\r\n- zlib\r\n- pip:\r\n  - -e ..\r\n  - -r file:r.txt\r\n  - six\r\n  - git+https://example.com/a\r\n"
     (tmp_path / "env.yml").write_bytes(text.encode(encoding))
-    request = read_request([], [], str(tmp_path / "env.yml"))
-    assert request.pip_arguments == [
-        "-e",
-        f"{tmp_path}/..",
-        "-r",
-        f"{tmp_path}/r.txt",
+    conda = read_request([], [], str(tmp_path / "env.yml"))
+    write(tmp_path / "r.txt", "-e .\n./sub[extra] ; os_name == 'posix'")
+    request = pip_request([(conda.pip_arguments, conda.pip_folder)], Job({"PIP_CONFIG_FILE": os.devnull}), [])
+    here, above = tmp_path.as_uri(), tmp_path.parent.as_uri()
+    expected = [
         "six",
         "git+https://example.com/a",
+        f"-e {above}",
+        f"-e {here}",
+        f"{here}/sub[extra] ; os_name == 'posix'",
     ]
+    assert [one.line for one in request.requirements] == expected
 
 
 @pytest.mark.parametrize(

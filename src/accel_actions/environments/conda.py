@@ -11,13 +11,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from accel_actions.environments.kept import KeptEnvironment, private_partition
+from accel_actions.environments.credentials import Credentials, secret_file, without_credentials
+from accel_actions.environments.pool import Pool
 from accel_actions.environments.running import LONGEST_INSTALL, run_tool
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.system import host
 from accel_actions.system.cache import Cache, digest
+from accel_actions.system.cache_contents import disk_usage, note_size, remove_tree
+from accel_actions.system.cache_room import make_room, with_room
 from accel_actions.system.locking import built_once, locked
 from accel_actions.system.own_python import module_command
 from accel_actions.system.process import Finished
@@ -31,12 +34,14 @@ _INSTALLS = ("/opt/conda", "~/miniforge3", "~/miniconda3", "~/anaconda3")
 class CondaRequest:
     specs: Sequence[str] = ()
     channels: Sequence[str] = ()
+    explicit: Sequence[str] = ()  # the addresses in a lock, which need no solving
     pip_arguments: Sequence[str] = ()
+    pip_folder: str = "."  # conda runs pip in the file's own folder
     variables: dict[str, str] = field(default_factory=dict)
 
     @property
     def arguments(self) -> list[str]:
-        named = [f"--channel={channel}" for channel in self.channels if channel != "nodefaults"]
+        named = [f"--channel={without_credentials(channel)}" for channel in self.channels if channel != "nodefaults"]
         return [*named, *(["--override-channels"] if named and "nodefaults" in self.channels else []), *self.specs]
 
 
@@ -46,44 +51,52 @@ class Conda:
     cache: Cache
     reporter: Reporter
 
-    def environment(self, request: CondaRequest, *keys: object) -> KeptEnvironment:
-        """Solved anew for each job, and reused if the solution is the same."""
-        partition = self._partition("conda", request, *keys)
-        solved = self._solve(request, partition / "unused")
+    def solve(self, request: CondaRequest) -> tuple[CondaRequest, str]:
+        """The request as it has to be made, and the identity of its solution today."""
+        if request.explicit:
+            return request, digest(request.explicit)
+        solved = self._solve(request, self.cache.root / "unused")
         if "NoChannelsConfiguredError" in solved.stdout:  # where micromamba would take conda-forge
-            return self.environment(replace(request, channels=CONDA_FORGE_ALONE), *keys)
-        return self._kept(partition, _identity(solved), request)
+            return self.solve(replace(request, channels=CONDA_FORGE_ALONE))
+        return request, _identity(solved)
 
-    def toolchain(self, kind: str, *specs: str) -> Path:
-        """A Python or an SDK from conda-forge. Like one on the machine, it stays at the version that it has."""
-        request = CondaRequest(specs, CONDA_FORGE_ALONE)
-        return self._kept(self._partition(kind, request), kind, request).prefix
+    def create(self, prefix: Path, request: CondaRequest) -> None:
+        self._change("create", prefix, request)
 
     def add(self, prefix: Path, request: CondaRequest) -> None:
         self._change("install", prefix, request)
 
-    def _partition(self, kind: str, request: CondaRequest, *keys: object) -> Path:
-        return private_partition(self.cache, kind, str(self.cache.root), host.distribution(), request.arguments, *keys)
-
-    def _kept(self, partition: Path, origin: str, request: CondaRequest) -> KeptEnvironment:
-        def create(prefix: Path) -> None:
-            self._change("create", prefix, request)
-
-        return KeptEnvironment(partition, origin, create)
+    def toolchain(self, kind: str, *specs: str) -> Path:
+        """A Python or an SDK from conda-forge. Like one on the machine, it stays at the version that it has."""
+        request = CondaRequest(specs, CONDA_FORGE_ALONE)
+        family = [kind, host.distribution(), specs]
+        pool = Pool(self.cache, family, kind_of_job=kind, call=kind)
+        slot, _, is_restored = pool.borrow({}, kind)
+        if not is_restored:
+            slot.create(kind, lambda prefix: self.create(prefix, request))
+            note_size(slot.folder, disk_usage(slot.folder))
+        slot.save()
+        return slot.prefix
 
     def _solve(self, request: CondaRequest, unused_prefix: Path) -> Finished:
         command = [self._program, "create", "--yes", "--dry-run", "--json", f"--prefix={unused_prefix}"]
         self.reporter.info("Solving the conda environment.")
-        with self._package_cache() as variables:
-            return run_tool([*command, *request.arguments], variables, "Solving")
+        with self._package_cache() as variables, _arguments(request, variables) as arguments:
+            return run_tool([*command, *arguments], variables, "Solving")
 
     def _change(self, verb: str, prefix: Path, request: CondaRequest) -> None:
-        command = [self._program, verb, "--yes", f"--prefix={prefix}", *request.arguments]
         name = os.path.basename(self._program)
-        with self._package_cache() as variables, self.reporter.group(
-            f"Installing {' '.join(request.specs)} with {name}"
-        ):
-            finished = run_tool(command, variables, name, self.reporter)
+
+        def change() -> Finished:
+            if verb == "create":
+                remove_tree(prefix)
+            with self._package_cache() as variables, _arguments(request, variables) as arguments:
+                command = [self._program, verb, "--yes", f"--prefix={prefix}", *arguments]
+                return run_tool(command, variables, name, self.reporter.info)
+
+        make_room(self.cache)
+        with self.reporter.group(f"Installing {' '.join(request.specs) or 'the locked packages'} with {name}"):
+            finished = with_room(self.cache, change)
         if finished.returncode:
             raise _failed(f"{name} could not install the packages", finished)
 
@@ -106,6 +119,7 @@ class Conda:
                 **dict.fromkeys(("CONDA_REGISTER_ENVS", "CONDA_NOTIFY_OUTDATED_CONDA"), "false"),
             }
             in_use.unlink()
+        self.cache.leave(partition)
 
     def _writable_home(self, spare: Path) -> dict[str, str]:
         """micromamba lists its environments under HOME, whatever it is told, and stops if it cannot."""
@@ -138,6 +152,19 @@ class Conda:
         finished = run_tool(command, self.job.variables, "Fetching micromamba")
         if finished.returncode:
             raise _failed("micromamba could not be fetched from conda-forge", finished)
+
+
+@contextmanager
+def _arguments(request: CondaRequest, variables: dict[str, str]) -> Iterator[list[str]]:
+    """Passwords go in a netrc, which it adds to the variables. conda would show them, and record them in the cache."""
+    credentials = Credentials([*request.channels, *request.explicit])
+    lines = ["@EXPLICIT", *map(without_credentials, request.explicit), ""]
+    with secret_file("\n".join(lines)) as lock, secret_file(
+        credentials.netrc(credentials.urls, variables) or ""
+    ) as netrc:
+        if credentials.urls:
+            variables["NETRC"] = netrc
+        yield [f"--file={lock}"] if request.explicit else request.arguments
 
 
 def _identity(solved: Finished) -> str:

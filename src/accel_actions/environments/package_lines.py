@@ -7,17 +7,19 @@ import re
 import shlex
 from typing import Iterable
 
+from accel_actions.environments.pip_options import is_a_switch
 from accel_actions.errors import BadInput
-from accel_actions.options import without_comments
 
-_OPERATOR = r"(?:[<>]=?|[=!~]=)"
+_OPERATOR = r"(?:[<>]=?|[=!~]==?)"
+_QUOTED = r"""(?<!\\)('[^']*'|"(?:[^"\\]|\\.)*")"""
+_MARKER = r";(?=[\s(]*(?:\0|(?:python|platform|sys|os|implementation)[_.]|extra\b))"
 _WHEEL = re.compile(r"(?P<path>.*\.whl)(?P<extras>\[[^\]]*\])?")
 
 
 def arguments_from(lines: Iterable[str], input_name: str) -> list[str]:
     arguments = []
     for line in lines:
-        text = without_comments(re.sub(r"\\$", "", line)).strip()
+        text = re.sub(rf"{_QUOTED}|(?:^|\s)#.*|\\$", lambda found: found[1] or "", line).strip()
         try:
             arguments += _split(text)
         except ValueError as error:
@@ -28,20 +30,34 @@ def arguments_from(lines: Iterable[str], input_name: str) -> list[str]:
 def _split(line: str) -> list[str]:
     if not line or os.path.exists(line):
         return [line] if line else []
-    if line[0] not in "-'\"" and re.search(r";\s*[('\"a-z]", line) and not re.search(r"\s['\"][^;]*;", line):
-        return [line]  # an environment marker has spaces and quotes of its own
+    quoted: list[str] = []
+
+    def hide(found: re.Match[str]) -> str:
+        quoted.append(found[0])
+        return f"\0{len(quoted) - 1}\0"
+
+    def shown(text: str, *, with_quotes: bool = False) -> str:
+        parts = quoted if with_quotes else [shlex.split(part)[0] for part in quoted]
+        return re.sub(r"\0(\d+)\0", lambda found: parts[int(found[1])], text)
+
+    # What is in quotes stays as it is, and an environment marker has spaces and quotes of its own.
+    line, *marker = re.split(_MARKER, re.sub(_QUOTED, hide, line.replace("\0", "")), maxsplit=1)
     line = re.sub(r"\s*\[[\w\s,.-]*\]", lambda extras: re.sub(r"\s", "", extras[0]), line)
-    line = re.sub(rf"\s*({_OPERATOR}|,(?=\s*{_OPERATOR}))\s*", r"\1", line)
-    line = re.sub(r"\s+@\s+", "@", line)
-    words = shlex.split(line)
-    return [part for previous, word in zip(["", *words], words) for part in _split_at_commas(word, previous)]
+    line = re.sub(rf"\s*({_OPERATOR}(?=\s*v?\d)|,(?=\s*{_OPERATOR}))\s*", r"\1", line)
+    line = re.sub(rf"\s*\(({_OPERATOR}[^()]*?)\s*\)", r"\1", line)
+    words = shlex.split(re.sub(r"(?<!\S)([\w.\[\],-]+)\s*@\s*", r"\1@", line))
+    parts = [shown(part) for previous, word in zip(["", *words], words) for part in _split_at_commas(word, previous)]
+    if marker and parts:
+        parts[-1] += " " * ("/" in parts[-1]) + ";" + shown(marker[0], with_quotes=True)
+    return parts
 
 
 def _split_at_commas(word: str, previous: str) -> list[str]:
     """`numpy, scipy` is two requirements; `a[b,c]`, `a>1,<2` and an option's value are one."""
-    if "/" in word or ";" in word or word.startswith("-") or previous.startswith("-"):
+    is_a_value = previous.startswith("-") and "=" not in previous and not is_a_switch(previous)
+    if "/" in word or word.startswith("-") or is_a_value:
         return [word.rstrip(",")]
-    return [part for part in re.split(r",(?![^\[]*\])(?=[A-Za-z]|$)", word) if part]
+    return [part for part in re.split(r",(?![^\[]*\])(?=[A-Za-z\0]|$)", word) if part]
 
 
 def split_wheel(argument: str) -> tuple[str, str] | None:

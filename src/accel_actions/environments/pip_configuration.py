@@ -14,7 +14,7 @@ from accel_actions.job import Job
 # Settings that change what pip installs and that uv has no match for. Its other settings are cosmetic.
 _ONLY_PIP = re.compile(
     r"prefer-binary|use-deprecated|ignore-(requires-python|installed)|upgrade-strategy|keyring-provider|"
-    r"uploaded-prior-to|all-releases|only-final|(global|build)-option|no-build-isolation|requirement|editable"
+    r"uploaded-prior-to|all-releases|only-final|(global|build)-option|requirement|editable"
 )
 _SPELLINGS = {"default-timeout": "timeout", "no-dependencies": "no-deps", "pypi-url": "index-url"}
 _SINGLE_VALUED = ("index-url", "cert", "client-cert", "proxy", "timeout", "retries")
@@ -28,6 +28,9 @@ def configured(job: Job, prefixes: Sequence[str]) -> Arguments:
         is_on = value.lower() in ("1", "true", "yes", "on", "y", "t")
         if _ONLY_PIP.fullmatch(name):
             found.only_pip.append(f"the setting {name}")
+        elif name == "no-build-isolation":
+            if not is_on:  # pip really reads this one the wrong way round
+                found.options[name] = []
         elif name in WITH_VALUE:
             found.options[name] = [value] if name in _SINGLE_VALUED else value.split()
         elif name in (*SWITCHES, "user") and is_on and name != "no-cache-dir":  # images set that to stay small

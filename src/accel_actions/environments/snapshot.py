@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import stat
 from contextlib import suppress
 from pathlib import Path
-from typing import Collection, Dict
+from typing import Collection, Dict, Iterable
 
 # By relative path. A file has its change time, which no edit can preserve; a folder has its mode, negated.
 Files = Dict[str, int]
@@ -49,7 +50,7 @@ def purge(root: Path, recorded: Files, present: Files, unwanted: Collection[str]
         os.unlink(root / path)
     # An empty folder can still be imported, as a namespace package.
     folders = {path for path, stamp in present.items() if stamp < 0 and path not in recorded}
-    folders.update(str(parent) for path in (*doomed, *unwanted) for parent in list(Path(path).parents)[:-1])
+    folders |= folders_of((*doomed, *unwanted))
     gone = set(doomed)
     for folder in sorted((folder for folder in folders if present.get(folder, 0) < 0), reverse=True):
         if os.path.basename(folder) != "site-packages":
@@ -63,3 +64,22 @@ def _is_sound(root: Path, bytecode: str, kept: Collection[str]) -> bool:
     """On a full disk, Python keeps bytecode that was cut short at a block's end, and then cannot import it."""
     folder, _, name = bytecode.rpartition("__pycache__/")
     return f"{folder}{name.partition('.')[0]}.py" in kept and os.lstat(f"{root}/{bytecode}").st_size % 1024 != 0
+
+
+def stamps(root: Path, paths: Collection[str]) -> Files:
+    """What `scan` would give for those of the files that exist, and for their folders."""
+    found: Files = {}
+    for path in (*paths, *folders_of(paths)):
+        with suppress(OSError):
+            status = os.lstat(f"{root}/{path}")
+            found[path] = -status.st_mode if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns
+    return found
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    parents = {path.rpartition("/")[0] for path in paths}
+    while parents := parents - found - {""}:
+        found |= parents
+        parents = {path.rpartition("/")[0] for path in parents}
+    return found

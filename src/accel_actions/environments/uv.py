@@ -1,90 +1,186 @@
-"""uv's command lines, and what they print."""
+"""The uv backend."""
 
 from __future__ import annotations
 
+import os
 import re
-import tempfile
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Collection
+from typing import Collection, Mapping, Sequence
 
-from accel_actions.environments.running import run_installer, run_tool
-from accel_actions.environments.uv_translation import Translation
-from accel_actions.reporting import Reporter
-from accel_actions.system.cache import digest
+from accel_actions.environments import uv_output, uv_settings
+from accel_actions.environments.backend import Conflict, Context, InstallFailed, KnownSource
+from accel_actions.environments.credentials import secret_file, without_git_credentials
+from accel_actions.environments.package import Package, local_path, location, subdirectory_in
+from accel_actions.environments.pylock import lock_of, package_from, quoted
+from accel_actions.environments.request import Request
+from accel_actions.environments.requirement import Requirement
+from accel_actions.environments.running import run_tool
+from accel_actions.environments.toml import parse_toml
+from accel_actions.environments.view import View
 from accel_actions.system.interpreter import Interpreter
+from accel_actions.system.process import Finished
 
-LOCAL_FOLDER = "local folder"
+_LARGE_WHEEL = 2**24
 
 
-@dataclass
 class Uv:
-    program: Path
-    cache: Path
-    python: Interpreter
-    translation: Translation
-    cache_is_private: bool = False
+    name = "uv"
 
-    def forget_indexes(self) -> None:
-        """uv trusts a cached listing for minutes, and pip never does. --refresh would also redo every source build."""
-        for listing in (*self.cache.glob("simple-v*/**/*.rkyv"), *self.cache.glob("flat-index-v*/**/*.msgpack")):
-            listing.unlink(missing_ok=True)
+    def __init__(self, program: Path, context: Context) -> None:
+        self.program = program
+        self._context = context
 
-    def plan(self, local: Collection[str]) -> dict[str, str] | None:
-        """The `local` projects are asked again what they depend on."""
-        given = self.translation.given
-        lines = [*given.requirements, *(f"-e {path}" for path in given.options.get("editable", ()))]
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".txt", dir=self.cache.parent) as listed:
-            print(*lines, sep="\n", file=listed, flush=True)
-            files = [listed.name, *given.options.get("requirement", ())]
-            options = ["--format=pylock.toml", "--no-header", *self.translation.resolving_flags]
-            options += [f"--refresh-package={name}" for name in local]
-            finished = run_tool([*self._command("compile"), *options, "--", *files], self._variables, "Resolving")
-        return None if finished.returncode else _sources(finished.stdout, self.translation.options.get("hash"))
+    def resolve(self, request: Request, view: View, known: Mapping[str, KnownSource]) -> list[Package]:
+        request = replace(request, requirements=[_with_known_name(line, known) for line in request.requirements])
+        try:
+            packages = self._resolve(request, view, known)
+        except InstallFailed as failure:
+            unbuilt = re.findall(r"Failed to (?:download and )?build `([\w.-]+==[^`\s]+)`", str(failure))
+            if not any(self._has_wheel(request, view, pin) for pin in unbuilt):
+                raise
+            return self.resolve(_wheels_only(request, unbuilt), view, known)
+        sdists = [f"{one.name}=={one.version}" for one in packages if one.kind == "sdist" and not one.is_direct]
+        if placeholders := [pin for pin in sdists if self._has_wheel(request, view, pin)]:
+            return self.resolve(_wheels_only(request, placeholders), view, known)
+        return packages
 
-    def would_install(self) -> set[str] | None:
-        finished = run_tool(self._install_command("--dry-run"), self._variables, "Resolving")
-        return None if finished.returncode else set(re.findall(r"(?m)^ \+ ([\w-]+)", finished.stderr))
+    def install_wheels(self, request: Request, python: Interpreter, wheels: Sequence[Package], *, keep: bool) -> None:
+        """Hard links are quickest, but a job that edits one edits the cache. So the cache then gives them up."""
+        links = all(wheel.is_local for wheel in wheels) or not (keep or self._context.workbench.has_grown)
+        flags = ["--reinstall", "--refresh", f"--link-mode={'hardlink' if links else 'copy'}"]
+        with secret_file(lock_of(wheels, request.credentials)) as text, self._context.workbench.scratch() as folder:
+            (folder / "pylock.toml").symlink_to(text)
+            flags += ["--preview-features=pylock", f"--requirements={folder}/pylock.toml"]
+            self._install(request, python, flags, [wheel.name for wheel in wheels if links or wheel.is_local])
 
-    def install(self, reinstall: Collection[str], reporter: Reporter) -> None:
-        command = self._install_command(*(f"--reinstall-package={name}" for name in reinstall))
-        run_installer(command, self._variables, "uv", reporter)
+    def install_folders(self, request: Request, python: Interpreter, folders: Sequence[Package]) -> None:
+        paths = [f"{'--editable=' * folder.is_editable}{local_path(folder.url)}" for folder in folders]
+        flags = [*(f"--reinstall-package={folder.name}" for folder in folders), "--link-mode=copy"]
+        flags += uv_settings.flags(request.asking_for(no_deps=[]))
+        self._install(request, python, [*flags, *paths], [folder.name for folder in folders])
 
-    @property
-    def _variables(self) -> dict[str, str]:
-        return self.translation.variables
+    def unpack(self, request: Request, python: Interpreter, wheels: Sequence[Package], folder: Path) -> None:
+        with secret_file(lock_of(wheels, request.credentials)) as text:
+            (folder / "pylock.toml").symlink_to(text)
+            self._install(request, python, [f"--target={folder}", f"--requirements={folder}/pylock.toml"], ())
 
-    def _install_command(self, *options: str) -> list[str]:
-        # uv builds a local folder anew only if it is on the command line, and else installs an earlier job's build.
-        given, folders = self.translation.given, self.translation.folders_in_files
-        editables = [*given.options.get("editable", ()), *folders.options.get("editable", ())]
-        return [
-            *self._command("install"),
-            *options,
-            # With hard links, a job that edits an installed file edits the cache.
-            f"--link-mode={'hardlink' if self.cache_is_private else 'copy'}",
-            *self.translation.installing_flags,
-            *(f"--requirements={file}" for file in given.options.get("requirement", ())),
-            *(f"--editable={path}" for path in editables),
-            "--",
-            *given.requirements,
-            *folders.requirements,
-        ]
+    def _resolve(self, request: Request, view: View, known: Mapping[str, KnownSource]) -> list[Package]:
+        """`compile` tells each file and its hash, but sees nothing installed, and unpacks a local wheel."""
+        if view.shown.keys() <= {"pip"} and not _has_large_local_wheels(request):
+            try:
+                packages = self._compile(request, view, known)
+                if not any(package.name in view.shown for package in packages):
+                    return packages
+            except Conflict as conflict:
+                if not any(re.search(rf"\b{name}\b", "".join(conflict.evidence)) for name in view.shown):
+                    raise
+        named = [line.name for line in request.requirements if line.name and "upgrade" in request.options]
+        flags = ["install", "--dry-run", *(f"--upgrade-package={name}" for name in named)]
+        finished = self._run_resolver(request, view, known, flags)
+        packages, remote = uv_output.changes(finished.stderr, request, self._context.workbench)
+        self._forget_sources(finished, packages)
+        return [*packages, *(self._compile(request.asking_for(*remote, no_deps=[]), view, known) if remote else ())]
 
-    def _command(self, verb: str) -> list[str]:
-        options = [f"--python={self.python.executable}", f"--cache-dir={self.cache}", "--color=never"]
+    def _compile(self, request: Request, view: View, known: Mapping[str, KnownSource]) -> list[Package]:
+        finished = self._run_resolver(request, view, known, ["compile", "--format=pylock.toml", "--no-header"])
+        packages = [package_from(entry, Path.cwd()) for entry in parse_toml(finished.stdout).get("packages", ())]
+        # It downloads a file that the index has no hash of. Without that copy, each later job would do so again.
+        self._context.workbench.has_grown |= uv_output.downloaded(finished.stderr)
+        self._forget_sources(finished, packages)
+        return packages
+
+    def _run_resolver(
+        self, request: Request, view: View, known: Mapping[str, KnownSource], flags: list[str]
+    ) -> Finished:
+        variables = {**uv_settings.variables(request, self._context.job), "RUST_LOG": uv_output.RESOLVING_LOG}
+        with ExitStack() as files:
+
+            def listed(lines: Sequence[Requirement]) -> str:
+                return files.enter_context(secret_file(without_git_credentials("\n".join(one.line for one in lines))))
+
+            # Without --refresh, uv trusts a listing for minutes, and pip never does.
+            command = [*self._command(flags[0], view.python), *flags[1:], "--refresh", *uv_settings.flags(request)]
+            command += [f"--constraints={listed(request.constraints)}"] if request.constraints else []
+            command += [f"--excludes={listed([*map(Requirement, request.excluded)])}"] if request.excluded else []
+            if known and variables.pop("UV_NO_CONFIG", ""):
+                command.append(f"--config-file={files.enter_context(secret_file(_as_settings(known)))}")
+            command.append("--requirements=" * (flags[0] == "install") + listed(request.requirements))
+            self._context.workbench.distrust()
+            finished = run_tool(command, variables, "Resolving")
+        if not uv_output.ran_a_build(finished.stderr):
+            self._context.workbench.trust()
+        uv_output.check(finished)
+        return finished
+
+    def _has_wheel(self, request: Request, view: View, pin: str) -> bool:
+        """uv takes a version's files from one index. pip prefers another index's wheel to a placeholder sdist."""
+        builds = {project for value in request.values("no-binary", "only-binary") for project in value.split(",")}
+        if not request.values("extra-index-url") or builds & {":all:", pin.partition("==")[0]}:
+            return False
+        try:
+            return bool(self._compile(_wheels_only(request.asking_for(pin, no_deps=[]), [pin]), view, {}))
+        except InstallFailed:
+            return False
+
+    def _install(self, request: Request, python: Interpreter, flags: list[str], forget: Collection[str]) -> None:
+        workbench, reporter = self._context.workbench, self._context.reporter
+        variables = {**uv_settings.variables(request, self._context.job), "RUST_LOG": uv_output.BUILDING_LOG}
+        for name in ("UV_OVERRIDE", "UV_EXCLUDE"):
+            variables.pop(name, None)
+        flags += ["--break-system-packages"] if "break-system-packages" in request.options else []
+        if forget:
+            workbench.distrust()
+        command = [*self._command("install", python), *flags]
+        uv_output.check(run_tool(command, variables, "Installing with uv", uv_output.showing(reporter)))
+        self._forget(forget)
+
+    def _forget_sources(self, finished: Finished, packages: Sequence[Package]) -> None:
+        """uv would answer for them from its cache, whatever has changed that their builds read."""
+        if uv_output.ran_a_build(finished.stderr):
+            self._forget([package.name for package in packages if package.kind != "wheel"])
+
+    def _forget(self, names: Collection[str]) -> None:
+        if names:
+            command = [str(self.program), "cache", "clean", "--no-config", f"--cache-dir={self._cache}", *names]
+            if not run_tool(command, {}, "Tidying uv's cache").returncode:
+                self._context.workbench.trust()
+
+    def _command(self, verb: str, python: Interpreter) -> list[str]:
+        options = [f"--python={python.executable}", f"--cache-dir={self._cache}", "--color=never"]
         return [str(self.program), "pip", verb, *options]
 
+    @property
+    def _cache(self) -> Path:
+        return self._context.workbench.downloads / "uv"
 
-def _sources(lock: str, pinned_hashes: Collection[str] | None) -> dict[str, str]:
-    """A package's whole entry, with its files' addresses and hashes, is its identity.
 
-    So is which of them the job pins, since only installing checks that.
-    """
-    sources, pinned = {}, set(pinned_hashes or ())
-    for entry in lock.split("[[packages]]\n")[1:]:
-        name = entry.split('"')[1]
-        pins = [found in pinned for found in re.findall("[0-9a-f]{64,}", entry)]
-        identity = digest(entry.strip(), pinned and (pins if any(pins) else sorted(pinned)))
-        sources[name] = LOCAL_FOLDER if re.search("^directory = ", entry, re.MULTILINE) else identity
-    return sources
+def _with_known_name(line: Requirement, known: Mapping[str, KnownSource]) -> Requirement:
+    """uv builds an address that has no name, to learn it."""
+    if line.url and not line.has_name and not line.is_editable:
+        place = location(line.url, subdirectory_in(line.url))
+        return next((line.named(name) for name, source in known.items() if source.location == place), line)
+    return line
+
+
+def _as_settings(known: Mapping[str, KnownSource]) -> str:
+    return "".join(
+        f"[[dependency-metadata]]\nname = {quoted(name)}\nversion = {quoted(source.version)}\n"
+        f"requires-dist = {quoted(source.requires)}\nprovides-extra = {quoted(source.extras)}\n"
+        for name, source in known.items()
+    )
+
+
+def _wheels_only(request: Request, pins: Sequence[str]) -> Request:
+    names = [*request.values("only-binary"), *(pin.partition("==")[0] for pin in pins)]
+    return replace(request, options={**request.options, "only-binary": names})
+
+
+def _has_large_local_wheels(request: Request) -> bool:
+    folders = [local_path(url) for url in request.values("find-links") if url.startswith("file:")]
+    files = [
+        *(line.path for line in request.requirements),
+        *(file for place in folders for file in place.glob("*.whl")),
+    ]
+    return any(file and os.path.isfile(file) and os.path.getsize(file) > _LARGE_WHEEL for file in files)

@@ -6,13 +6,17 @@ import os
 import shlex
 import shutil
 from pathlib import Path
-from typing import Sequence
 
-from accel_actions.environments.installer import RUN_PIP, Installer
+from accel_actions.environments.backend import Context
+from accel_actions.environments.own_pip import copy_files, pip_for
 from accel_actions.environments.running import run_tool
 from accel_actions.errors import Failure
 from accel_actions.job import Job
-from accel_actions.system.interpreter import Interpreter, inspect
+from accel_actions.system.cache import Cache
+from accel_actions.system.interpreter import Interpreter
+
+# Not `-m pip`, which would let a file in the workspace replace a standard module.
+_RUN_PIP = "import sys; sys.path = [*filter(None, sys.path)]; from pip._internal.cli.main import main; sys.exit(main())"
 
 
 def create(prefix: Path, base: Interpreter, job: Job) -> None:
@@ -25,50 +29,37 @@ def create(prefix: Path, base: Interpreter, job: Job) -> None:
         raise Failure("python-unusable", f"{base.executable} cannot make a venv", [finished.tail()], remedy=remedy)
 
 
-def seed(prefix: Path, installer: Installer) -> None:
-    python = inspect(str(prefix / "bin/python"), installer.job)
-    add_pip(python, installer, [prefix / "bin" / name for name in _pip_names(python)])
-
-
 def activate(job: Job, prefix: Path) -> None:
     job.set("VIRTUAL_ENV", prefix)
     job.prepend("PATH", prefix / "bin")
 
 
-def add_pip(python: Interpreter, installer: Installer, commands: Sequence[Path] = ()) -> None:
-    """Copies our own pip where it fits, which needs no index and takes a moment."""
-    from importlib import metadata
+def move(job: Job, stand_in: Interpreter, python: Interpreter) -> None:
+    """Puts the real environment wherever the job's variables name the one that stood in for it."""
+    job.variables.update({name: value.replace(stand_in.prefix, python.prefix) for name, value in job.variables.items()})
 
-    from packaging.specifiers import SpecifierSet
 
-    ours = metadata.distribution("pip")
-    if python.version not in SpecifierSet(ours.metadata["Requires-Python"]):
-        ensurepip = [python.executable, "-I", "-m", "ensurepip", "--default-pip"]
-        if run_tool(ensurepip, installer.job.variables, "ensurepip").returncode:
-            installer.install(python, ["pip"])
-        return
-    site, source = Path(python.site_packages), Path(str(ours.locate_file("")))
-    files = [file for file in ours.files or () if file.parts[0] != ".." and file.suffix != ".pyc"]
-    listed = [*map(str, files), *(os.path.relpath(command, site) for command in commands)]
-    for file in files:
-        (site / file).parent.mkdir(parents=True, exist_ok=True)
-        if file.name == "RECORD":
-            (site / file).write_text("".join(f"{name},,\n" for name in listed))
-        elif (source / file).exists():
-            shutil.copyfile(source / file, site / file)
+def add_pip(python: Interpreter, context: Context, *, with_commands: bool = False) -> None:
+    commands = [Path(python.prefix, "bin", name) for name in _pip_names(python) if with_commands]
+    copy_files(pip_for(python, context), Path(python.site_packages), commands)
     for command in commands:
-        _write_command(command, python.executable, "-c", RUN_PIP)
+        write_command(command, python.executable, "-c", _RUN_PIP)
 
 
-def add_missing_commands(python: Interpreter, job: Job, folder: Path) -> None:
+def add_missing_commands(python: Interpreter, job: Job, cache: Cache) -> None:
     """For an environment that we did not make: an image may have only `python3`, or another Python's `pip`."""
     home = os.path.dirname(python.executable)
-    pips = dict.fromkeys(_pip_names(python), (python.executable, "-c", RUN_PIP))
+    pips = dict.fromkeys(_pip_names(python), (python.executable, "-c", _RUN_PIP))
     for name, command in {"python": (python.executable,), **pips}.items():
         found = job.which(name)
         if not found or os.path.realpath(os.path.dirname(found)) != os.path.realpath(home):
-            _write_command(folder / name, *command)
+            folder = commands_folder(python, cache)
+            write_command(folder / name, *command)
             job.prepend("PATH", folder)
+
+
+def commands_folder(python: Interpreter, cache: Cache) -> Path:
+    return cache.partition("commands", python.executable, for_job=True) / "bin"
 
 
 def _pip_names(python: Interpreter) -> list[str]:
@@ -76,7 +67,7 @@ def _pip_names(python: Interpreter) -> list[str]:
     return ["pip", "pip3", f"pip{python.version.rpartition('.')[0]}"]
 
 
-def _write_command(file: Path, *command: str) -> None:
+def write_command(file: Path, *command: str) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     unfinished = file.with_name(f".{file.name}-{os.urandom(4).hex()}")
     unfinished.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'))

@@ -3,38 +3,63 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Sequence
+from typing import TYPE_CHECKING, Collection, NamedTuple, Sequence
 
 from accel_actions.job import Job
-from accel_actions.reporting import Reporter
+from accel_actions.results import Result
 from accel_actions.setup.call import Call
-from accel_actions.setup.packages import warn_of_hidden_frameworks, with_wheels_chosen
 from accel_actions.system.interpreter import Interpreter
 
 if TYPE_CHECKING:
     from accel_actions.setup.environment import Environment
+    from accel_actions.setup.installation import Installation
 
 
-def install_packages(call: Call, environment: Environment, building: Job, wheels: Sequence[Path] = ()) -> Interpreter:
-    """Installs the call's packages and the fetched wheels in one resolution, and gives the Python as it is then."""
-    from accel_actions.environments.installer import Installer
-    from accel_actions.environments.package_lines import arguments_from
-    from accel_actions.environments.pip_options import asks_for_packages
-
-    python, original = environment.python, environment.original
-    arguments = [*environment.pip_arguments, *call.packages, *arguments_from(call.options.install_args, "install-args")]
-    known = python.distributions if environment.is_from_earlier_call else {}
-    if wheels or asks_for_packages(arguments):
-        arguments = [*with_wheels_chosen(arguments, building, python, call.reporter), *map(str, wheels)]
-        installer = Installer(building, call.cache, call.reporter, original.prefix if original else "")
-        python = environment.install(installer, arguments)
-    warn_of_hidden_frameworks(original, python, call.reporter)
-    _list_packages(python, known, call.reporter)
-    return python
+class Installed(NamedTuple):
+    python: Interpreter  # as it is afterwards
+    result: Result
 
 
-def _list_packages(python: Interpreter, known: dict[str, str], reporter: Reporter) -> None:
-    new = [f"{name} {version}" for name, version in sorted(python.distributions.items()) if known.get(name) != version]
-    if new:
-        with reporter.group(f"Installed in {python.prefix}"):
-            reporter.info("\n".join(new))
+def install_packages(call: Call, environment: Environment, building: Job, wheels: Sequence[Path] = ()) -> Installed:
+    """Installs the call's packages and the fetched wheels in one resolution."""
+    from accel_actions.setup.packages import wheel_globs, with_wheels_chosen
+
+    arguments = _arguments(call, building)
+    if globs := wheel_globs(arguments):
+        from accel_actions.wheels.choosing.framework import PROJECTS
+        from accel_actions.wheels.local import projects_tied_to_a_framework
+
+        tied = projects_tied_to_a_framework([pattern for pattern, _ in globs.values()])
+        python = python_to_be(call, environment, building, PROJECTS, tied) if tied else environment.python
+        arguments = with_wheels_chosen(arguments, building, python, call.reporter)
+    return Installed(*_installation(call, environment, building, [*arguments, *map(str, wheels)]).run())
+
+
+def python_to_be(
+    call: Call, environment: Environment, building: Job, projects: Collection[str], without: Collection[str]
+) -> Interpreter:
+    """The Python with a `path` that shows those of `projects` (patterns) that the call is about to install.
+
+    `without` are the projects that have yet to be chosen. If the rest cannot be resolved, the install will say why.
+    """
+    from accel_actions.setup.packages import wheel_globs
+
+    arguments = _arguments(call, building)
+    globs = wheel_globs(arguments)
+    arguments = [argument for argument in arguments if argument not in globs]
+    return _installation(call, environment, building, arguments).preview(projects, without)
+
+
+def _arguments(call: Call, building: Job) -> list[str]:
+    from accel_actions.setup.packages import package_arguments
+
+    options = call.options
+    return package_arguments(options.requirements, options.packages, options.install_args, building.state)
+
+
+def _installation(call: Call, environment: Environment, building: Job, arguments: Sequence[str]) -> Installation:
+    from accel_actions.setup.installation import Installation
+    from accel_actions.setup.packages import filled
+
+    index = filled(call.options.framework_index, building.state, "framework-index")
+    return Installation(environment, building, call.vendor, arguments, call.options.installer, index)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 
 from accel_actions.accelerators.base import Sdk
@@ -38,7 +37,6 @@ def enter_environment(call: Call, sdk: Sdk | None, python: Interpreter | None) -
         if options.environment == "venv":
             raise BadInput("environment", "a venv cannot take conda inputs", "conda or auto")
         conda = read_request(options.conda_packages, options.conda_channels, options.environment_file)
-    key = [os.getcwd(), call.vendor.name, repr(sdk), *call.packages, *options.install_args, str(call.fetches_wheels)]
-    key += conda.pip_arguments if conda else ()
-    environments = Environments(call.job, python, call.cache, call.reporter)
-    return environments.enter(Wanted(options.environment, options.python_version, conda, key))
+    inputs = [*options.requirements, *options.packages, *options.install_args, options.framework_index]
+    environments = Environments(call.job, python, call.vendor, call.cache, call.reporter)
+    return environments.enter(Wanted(options.environment, options.python_version, conda, inputs))

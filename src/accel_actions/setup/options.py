@@ -25,12 +25,35 @@ def _version(text: str) -> str:
 
 
 def _python_version(text: str) -> str:
+    text = text.lower()
+    if text[0] in "<>=!~":
+        clauses = re.findall(r"([<>]=?|[=!~]=)\s*(\d[\d.]*\*?)", text)
+        if not clauses or re.sub(r"([<>]=?|[=!~]=)\s*\d[\d.]*\*?|[\s,]|t$", "", text):
+            raise ValueError(text)
+        from packaging.specifiers import SpecifierSet
+
+        joined = ",".join(map("".join, clauses))
+        if not any(f"3.{minor}.{patch}" in SpecifierSet(joined) for minor in range(8, 30) for patch in range(30)):
+            raise ValueError(text)
+        return joined + "t" * text.endswith("t")
+    if text.endswith("t"):
+        if numbers(text) < (3, 13):
+            raise ValueError(text)
+        return _python_version(text[:-1]) + "t"
     version = _version(text)
     if version in ("3.1", "3.2"):
         raise BadInput("python-version", f"YAML reads an unquoted {version}0 as {version}", f'"{version}0", in quotes')
     if numbers(version)[0] != 3 or (3,) < numbers(version) < (3, 8):
         raise ValueError(text)
     return version
+
+
+def _framework_index(text: str) -> str:
+    if text.lower() in ("stable", "nightly"):
+        return text.lower()
+    if not re.fullmatch(r"(https?|file)://\S+", text):
+        raise ValueError(text)
+    return text
 
 
 def _size(text: str) -> str:
@@ -79,21 +102,33 @@ class SetupOptions:
         "auto",
     )
     python_version: str = option(
-        'The Python that the job needs, in quotes: `"3.10"`. It is fetched if the machine lacks it.',
-        Kind('a version from 3.8 on, such as "3.12"', _python_version, empty=""),
+        'The Python that the job needs, in quotes: `"3.10"`, `"3.13t"` or `">=3.10,<3.13"`. It is fetched if the '
+        "machine lacks it.",
+        Kind(
+            'a version from 3.8 on, such as "3.12" or "3.13t", or a range, such as ">=3.10"', _python_version, empty=""
+        ),
     )
-    requirements: tuple[str, ...] = option("Requirements files. `{accelerator}` becomes the accelerator's name.", LINES)
+    requirements: tuple[str, ...] = option(
+        "Requirements files, `pylock.toml` or `uv.lock`. `{accelerator}` and `{sdk-tag}` are filled in.", LINES
+    )
     packages: tuple[str, ...] = option(
         "Packages as pip takes them, such as `-e .[{accelerator},test]`. A glob such as `dist/*.whl` takes the wheels "
         "that fit.",
         LINES,
     )
-    install_args: tuple[str, ...] = option("Options for `pip install`, such as `--pre` or `--index-url`.", LINES)
+    install_args: tuple[str, ...] = option("Options of `pip install` or `uv pip install`, such as `--pre`.", LINES)
+    framework_index: str = option(
+        "Where the framework comes from: `stable` or `nightly` for PyTorch's index for this accelerator, or a URL.",
+        Kind("stable, nightly or an index's URL", _framework_index, empty=""),
+    )
+    installer: str = option(
+        "`uv`, `pip`, or `auto`: uv, and pip where uv cannot do the job.", choice("auto", "uv", "pip"), "auto"
+    )
     conda_packages: tuple[str, ...] = option("Conda packages.", LINES)
     conda_channels: tuple[str, ...] = option(
         "Conda channels, best first. `nodefaults` leaves out the machine's.", NAMES
     )
-    environment_file: str = option("A conda `environment.yml`.", TEXT)
+    environment_file: str = option("A conda `environment.yml`, or an explicit lock.", TEXT)
     caches: tuple[str, ...] = option(
         "The build caches to keep between jobs: `compiler`, `jax`, `triton`, `cuda`, `huggingface`.",
         CACHES,

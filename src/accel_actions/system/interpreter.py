@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Sequence
 
 from accel_actions import probes
 from accel_actions.errors import BadInput, Failure
@@ -27,6 +28,16 @@ class Interpreter:
     site_packages: str
     path: list[str]
     modules: dict[str, str]  # the folder of each of _MODULES that can be imported
+    site_folders: Sequence[str] = ()  # the part of `path` whose .pth files count
+    base_prefix: str = ""
+    is_free_threaded: bool = False
+
+    @property
+    def program(self) -> str:
+        """The real Python behind any venv."""
+        real = os.path.realpath(self.executable)
+        is_a_copy = self.is_venv and os.path.dirname(real) == os.path.realpath(f"{self.prefix}/bin")
+        return f"{self.base_prefix}/bin/{os.path.basename(self.standard_library)}" if is_a_copy else real
 
     @cached_property
     def distributions(self) -> dict[str, str]:

@@ -1,0 +1,108 @@
+"""Puts resolved packages into an environment."""
+
+from __future__ import annotations
+
+import re
+from contextlib import contextmanager, suppress
+from typing import Collection, Iterator, Mapping, Sequence
+
+from accel_actions.environments import shared_files
+from accel_actions.environments.backend import Backend, Context, InstallFailed, NotForUv
+from accel_actions.environments.destination import Destination
+from accel_actions.environments.installed import Distribution
+from accel_actions.environments.package import Package
+from accel_actions.environments.pip import Pip
+from accel_actions.environments.request import Request
+from accel_actions.environments.resolution import label_of
+from accel_actions.system.cache import digest
+from accel_actions.system.cache_room import make_room
+
+_UNPACKED = 2  # times a wheel's size, or a little more
+
+
+class Filling:
+    def __init__(
+        self, context: Context, destination: Destination, request: Request, backend: Backend, pip: Pip
+    ) -> None:
+        self._context, self._destination, self._request, self._backend, self._pip = (
+            context,
+            destination,
+            request,
+            backend,
+            pip,
+        )
+        self._wheels: dict[str, Package] = {}
+        self.installed: set[str] = set()
+
+    def add_wheels(self, wheels: Sequence[Package], coming: Sequence[Package] = ()) -> None:
+        """The environment makes way for all that is `coming`, and supplies what it has kept."""
+        destination = self._destination
+        self._wheels.update({wheel.name: wheel for wheel in wheels})
+        reuse = not {"no-cache-dir", "force-reinstall"} & set(self._request.options)
+        supplied = destination.provide(
+            {one.name: one.identity for one in (*coming, *wheels)}, self._context, reuse=reuse
+        )
+        missing = [wheel for wheel in wheels if wheel.name not in supplied]
+        clashes: Mapping[str, Collection[str]] = {}
+        if missing:
+            make_room(self._context.cache, _UNPACKED * sum(wheel.files[0].size for wheel in missing))
+            with self._installing():
+                clashes = self._install(missing)
+        own, new = destination.own(), {wheel.name for wheel in missing} | (clashes.keys() & self._wheels.keys())
+        self.installed |= new
+        touched = {}
+        for wheel in (self._wheels[name] for name in new | supplied if name in own and name in self._wheels):
+            if own[wheel.name].put_label(label_of(wheel, self._request), wheel.direct_url) or wheel.name in new:
+                touched[wheel.name] = wheel.identity
+        destination.note(touched, clashes)
+
+    def add_folders(self, folders: Sequence[Package]) -> None:
+        if not folders:
+            return
+        with self._installing():
+            self._backend.install_folders(self._request, self._destination.python, folders)
+        own, names = self._destination.own(), {folder.name for folder in folders}
+        for name in names & own.keys():
+            own[name].put_label({"source": _contents(own[name])}, own[name].direct_url)
+        self.installed |= names
+        self._destination.note({folder.name: folder.identity for folder in folders}, shared_files.clashes(own, names))
+
+    def _install(self, wheels: Sequence[Package]) -> Mapping[str, Collection[str]]:
+        destination, names = self._destination, [wheel.name for wheel in wheels]
+        had = destination.own()
+        self._backend.install_wheels(self._request, destination.python, wheels, keep=destination.keeps_downloads)
+        own = destination.own()
+        # uv passes over the upper bound of Requires-Python.
+        unfit = [name for name in names if name in own and _excludes(own[name], destination.python.version)]
+        if unfit and self._backend.name == "uv":
+            with suppress(InstallFailed):
+                self._pip.uninstall(self._request, destination.python, [*{*unfit, *(own.keys() - had.keys())}])
+            raise NotForUv(f"chose a release of {', '.join(unfit)} that is not for Python {destination.python.version}")
+        clashes = shared_files.clashes(own, names)
+        for name in (name for name in shared_files.pips_order(own, self._wheels) if name in clashes):
+            self._backend.install_wheels(self._request, destination.python, [self._wheels[name]], keep=True)
+        return clashes
+
+    @contextmanager
+    def _installing(self) -> Iterator[None]:
+        reporter = self._context.reporter
+        with reporter.group(f"Installing packages with {self._backend.name}"), reporter.working("Installing"):
+            yield
+
+
+def _excludes(distribution: Distribution, version: str) -> bool:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    with suppress(InvalidSpecifier):  # which pip ignores too
+        return any(version not in SpecifierSet(text) for text in distribution.fields("Requires-Python"))
+    return False
+
+
+def _contents(distribution: Distribution) -> str:
+    return digest(
+        sorted(
+            item
+            for item in distribution.files().items()
+            if not re.search(r"\.dist-info/|^\.\./|^__editable__", item[0])
+        )
+    )

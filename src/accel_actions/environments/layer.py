@@ -1,0 +1,57 @@
+"""A venv that also sees the packages of the Python beneath it, which may itself be a venv or conda's."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from accel_actions.system.interpreter import Interpreter
+
+_BASE_FILE = "zzz-accel-actions-base.pth"  # it sorts last, so that the job's editable installs come before the base
+_PYTHON_SCRIPT = re.compile(rb"#!(?:/\S*/python[\d.]*t?(?: -\w+)?|/bin/sh\n'''exec' .*python.*\n' ''')\n")
+
+
+def show_base(python: Interpreter, base: Interpreter) -> None:
+    line = f"import site; list(map(site.addsitedir, {list(base.site_folders)!a}))\n"
+    Path(python.site_packages, _BASE_FILE).write_text(line)
+    settings = Path(python.prefix, "pip.conf")
+    if os.path.exists(f"{base.prefix}/pip.conf") and not os.path.lexists(settings):
+        settings.symlink_to(f"{base.prefix}/pip.conf")
+
+
+def is_layer(python: Interpreter) -> bool:
+    return Path(python.site_packages, _BASE_FILE).exists()
+
+
+def add_uv(python: Interpreter, program: str) -> None:
+    script = Path(__file__).with_name("uv_in_layer.py").read_text().replace('"the real program"', ascii(program))
+    _write_script(Path(python.prefix, "bin/uv"), python, script.encode())
+
+
+def add_commands(python: Interpreter, base: Interpreter) -> None:
+    """The base's own `pytest` would start the base's Python, and miss the job's packages."""
+    folders = [f"{site.rpartition('/lib')[0]}/bin" for site in base.site_folders]
+    for script in (script for folder in dict.fromkeys(folders) for script in Path(folder).glob("*")):
+        copy = Path(python.prefix, "bin", script.name)
+        with suppress(OSError):
+            if script.is_file() and not script.is_symlink() and not os.path.lexists(copy):
+                with script.open("rb") as stream:
+                    found = _PYTHON_SCRIPT.match(stream.read(1024))
+                if found and _starts(found[0], base):
+                    _write_script(copy, python, script.read_bytes()[found.end() :])
+
+
+def _starts(header: bytes, base: Interpreter) -> bool:
+    named = re.search(r"/[^\"'\n]*/python[\d.]*t?", os.fsdecode(header).replace("#!/bin/sh", ""))
+    return named is not None and os.path.realpath(named[0]) == os.path.realpath(base.executable)
+
+
+def _write_script(file: Path, python: Interpreter, code: bytes) -> None:
+    """The kernel takes only a short first line, with no space in it."""
+    plain = os.fsencode(f"#!{python.executable}\n")
+    by_shell = os.fsencode(f"#!/bin/sh\n'''exec' {shlex.quote(python.executable)} \"$0\" \"$@\"\n' '''\n")
+    file.write_bytes((plain if len(plain) < 128 and b" " not in plain else by_shell) + code)
+    file.chmod(0o755)

@@ -1,0 +1,70 @@
+"""The packages that a pylock.toml or a uv.lock gives this Python."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Mapping, Sequence
+
+from packaging.pylock import Pylock, PylockSelectError, PylockValidationError
+from packaging.tags import Tag
+
+from accel_actions.environments.package import Package, local_path
+from accel_actions.environments.pip_options import as_flags
+from accel_actions.environments.pylock import package_from
+from accel_actions.environments.request import Request
+from accel_actions.environments.running import run_tool
+from accel_actions.environments.toml import parse_toml, read_toml
+from accel_actions.environments.uv import Uv
+from accel_actions.errors import BadInput
+from accel_actions.job import Job
+
+
+def locked_packages(
+    file: Path, request: Request, tags: Sequence[Tag], markers: Mapping[str, str], uv: Uv | None, job: Job
+) -> list[Package]:
+    """`tags` has the best first."""
+    document = _exported(file, request, uv, job) if file.name == "uv.lock" else read_toml(file)
+    try:
+        lock = Pylock.from_dict(_with_hashes(document))
+        extras = lock.extras if "all-extras" in request.options else request.values("extra")
+        named = [value.rpartition(":")[2] for value in request.values("group")]
+        groups = [*(lock.default_groups or ()), *named]
+        environment: Any = markers
+        chosen = list(lock.select(environment=environment, tags=tags, extras=extras, dependency_groups=groups))
+    except (PylockValidationError, PylockSelectError) as error:
+        raise BadInput("requirements", f"cannot use {file}", evidence=[str(error)]) from None
+    entries = {id(package): entry for package, entry in zip(lock.packages, document["packages"])}
+    packages = []
+    for package, source in chosen:
+        entry = entries[id(package)]
+        wheels = [table for table, wheel in zip(entry.get("wheels", ()), package.wheels or ()) if wheel is source]
+        packages.append(package_from({**entry, "wheels": wheels}, file.parent))
+    named_paths = {line.path.resolve() for line in request.requirements if line.path}
+    return [one for one in packages if one.kind != "folder" or local_path(one.url).resolve() not in named_paths]
+
+
+def _exported(file: Path, request: Request, uv: Uv | None, job: Job) -> dict[str, Any]:
+    if not uv:
+        raise BadInput("requirements", f"only uv reads {file}, and it could not be fetched", "a pylock.toml")
+    groups = [f"--group={value.rpartition(':')[2]}" for value in request.values("group")]
+    command = [
+        str(uv.program),
+        "export",
+        "--frozen",
+        "--no-cache",
+        "--format=pylock.toml",
+        f"--directory={file.parent}",
+    ]
+    command += [*groups, *as_flags(request.options, ("extra", "all-extras", "no-dev"))]
+    finished = run_tool(command, {"PATH": job.get("PATH"), "UV_PYTHON_DOWNLOADS": "never"}, "Reading uv.lock")
+    if finished.returncode:
+        raise BadInput("requirements", f"uv cannot read {file}", evidence=[finished.stderr[-2000:]])
+    return parse_toml(finished.stdout)
+
+
+def _with_hashes(document: dict[str, Any]) -> dict[str, Any]:
+    """The format wants one for each file, and uv locks without where the index has none."""
+    for entry in document.get("packages", ()):
+        for table in filter(None, (*entry.get("wheels", ()), entry.get("sdist"), entry.get("archive"))):
+            table["hashes"] = table.get("hashes") or {"none": ""}
+    return document

@@ -1,0 +1,88 @@
+"""A partition that one step has to itself, with the installers' downloads and room to work.
+
+Two steps never share one. uv knows a project by its path, which is the same in every container.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+import os
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Iterator
+
+from accel_actions.system import runner
+from accel_actions.system.cache import LOCK, Cache
+from accel_actions.system.cache_contents import remove_tree
+
+KIND = "downloads"
+
+
+class Workbench:
+    def __init__(self, cache: Cache) -> None:
+        folders = (cache.folder(KIND, *runner.trust_scope(), number) for number in itertools.count())
+        self.folder = next(filter(cache.take, folders))
+        os.utime(self.folder / LOCK)
+        self.downloads = self.folder / "files"
+        self.has_grown = False  # by a download that stays
+        self._unfinished = self.folder / "unfinished"
+        if self._unfinished.exists():
+            self.empty()
+        remove_tree(self.folder / "scratch")
+
+    def empty(self) -> None:
+        remove_tree(self.downloads)
+        for name in ("unfinished", ".size"):
+            (self.folder / name).unlink(missing_ok=True)
+
+    def forgo_downloads(self) -> None:
+        """From now on this step neither reads the kept downloads nor adds to them."""
+        self.downloads = self.folder / "scratch/files"
+
+    def distrust(self) -> None:
+        """Until `trust`, the downloads hold something that no other job may get."""
+        self._unfinished.touch()
+
+    def trust(self) -> None:
+        self._unfinished.unlink(missing_ok=True)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        folder = self.new_folder()
+        try:
+            yield folder
+        finally:
+            remove_tree(folder)
+
+    def new_folder(self) -> Path:
+        """It lasts until `tidy`."""
+        folder = self.folder / "scratch" / os.urandom(3).hex()
+        folder.mkdir(parents=True)
+        return folder
+
+    def tidy(self) -> None:
+        remove_tree(self.folder / "scratch")
+
+    def sha256(self, file: Path) -> str:
+        """A file is read again only if it has changed, which its change time shows whatever its other times say."""
+        status, memory, known = file.stat(), self.folder / "hashes.json", {}
+        with suppress(OSError, ValueError):
+            known = json.loads(memory.read_bytes())
+        key = f"{status.st_dev} {status.st_ino} {status.st_size} {status.st_ctime_ns}"
+        if key not in known:
+            is_settled = time.time() - status.st_ctime > 2
+            known[key] = sha256_of(file)
+            if is_settled:
+                memory.write_text(json.dumps(dict(list(known.items())[-500:])))
+        return str(known[key])
+
+
+def sha256_of(file: Path) -> str:
+    found = hashlib.sha256()
+    with file.open("rb") as stream:
+        while block := stream.read(2**20):
+            found.update(block)
+    return found.hexdigest()

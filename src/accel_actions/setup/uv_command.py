@@ -1,0 +1,49 @@
+"""Gives the job's later steps a `uv` that installs into the job's environment."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from accel_actions.environments import layer, venv
+from accel_actions.environments.backend import Context
+from accel_actions.environments.destination import Destination
+from accel_actions.environments.request import UV_NAMES, Request
+from accel_actions.errors import Failure
+from accel_actions.system.tools import pinned_tool
+
+
+def fetch_uv(context: Context, request: Request) -> Path | None:
+    job = context.job.copy()
+    for name in ("index-url", "extra-index-url"):  # an index that only uv was told of may be the only one in reach
+        if any(job.get(variable) for variable in UV_NAMES[name]):
+            job.set(f"PIP_{name.upper().replace('-', '_')}", " ".join(request.values(name)))
+    try:
+        return pinned_tool("uv", job, context.cache, for_job=True) / "bin/uv"
+    except Failure as failure:
+        context.reporter.info(
+            f"uv could not be fetched: {(failure.evidence or [failure.problem])[-1].splitlines()[-1]}"
+        )
+        return None
+
+
+def offer_uv(ours: Path | None, destination: Destination, context: Context) -> None:
+    """A uv that the job has already stays its own."""
+    job, python = context.job, destination.python
+    if job.get("UV_PYTHON"):
+        job.set("UV_PYTHON", python.executable)
+    is_system = not (python.is_venv or destination.is_pooled)
+    if is_system or job.get("UV_SYSTEM_PYTHON"):
+        job.set("UV_SYSTEM_PYTHON", str(int(is_system)))
+    if job.get("PIP_BREAK_SYSTEM_PACKAGES") == "1":
+        job.set_default("UV_BREAK_SYSTEM_PACKAGES", "1")
+    theirs, link = job.which("uv"), Path(python.prefix, "bin/uv")
+    if destination.is_pooled and not os.path.lexists(link) and (program := theirs or ours):
+        if layer.is_layer(python):
+            layer.add_uv(python, str(program))
+        elif not theirs:
+            link.symlink_to(program)
+    elif ours and not theirs:
+        folder = venv.commands_folder(python, context.cache)
+        venv.write_command(folder / "uv", str(ours))
+        job.prepend("PATH", folder)
