@@ -25,6 +25,7 @@ Cause = Literal[
     "driver-mismatch",
     "driver-missing",
     "files-remain",
+    "framework-conflict",
     "framework-cpu-only",
     "framework-error",
     "framework-missing",

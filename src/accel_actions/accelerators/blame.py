@@ -15,7 +15,8 @@ def in_workflow(cause: Cause, problem: str, *evidence: str, remedy: str) -> Faul
 
 def wrong_build(run: FrameworkRun, reason: str) -> Fault:
     problem, evidence = f"{run.framework} cannot use the {run.noun}", f"{run.title} in {run.python.prefix} {reason}."
-    return in_workflow("framework-cpu-only", problem, evidence, remedy=f"install {run.target.install}.")
+    remedy = f"install {run.target.install}. If that build has an index of its own, set framework-index."
+    return in_workflow("framework-cpu-only", problem, evidence, remedy=remedy)
 
 
 def no_kernels(run: FrameworkRun, pattern: str, otherwise: str, *evidence: str) -> Fault | None:

@@ -9,6 +9,8 @@ from accel_actions.versions import Numbers
 class Builds:
     # A framework is built for one version of this SDK and brings it along, so its extensions go by that version.
     comes_with_frameworks = False
+    # The vendor's projects that work only with the very release of a framework that they were built against.
+    plugins: tuple[str, ...] = ()
 
     def sdk_tag(self, version: str) -> str:
         """The `sdk-tag` output for an SDK's version, which is empty when there is no SDK."""

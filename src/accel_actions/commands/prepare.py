@@ -79,7 +79,8 @@ def run(options: Options, reporter: Reporter) -> Result:
             environment = enter_environment(call, sdk, python)
             building = activated(call, sdk, environment.python)
             wheels = _fetch(request, building, environment.python, reporter, result) if request else []
-            python = install_packages(call, environment, building, wheels)
+            python, packages = install_packages(call, environment, building, wheels)
+            result.add(packages)
         job = activated(call, settle_sdk(call, sdk, python), python, is_final=True)
         result.add(describe(job, python))
         if options.claim_devices is not None:

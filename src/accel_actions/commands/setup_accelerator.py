@@ -30,8 +30,11 @@ def run(options: Options, reporter: Reporter) -> Result:
     call = begin(options, Job(), reporter)
     python = python_so_far(call)
     sdk = find_sdk(call, python) or install_sdk(call)
+    packages = Result()
     if call.wants_environment:
         environment = enter_environment(call, sdk, python)
-        python = install_packages(call, environment, activated(call, sdk, environment.python))
+        python, packages = install_packages(call, environment, activated(call, sdk, environment.python))
     job = activated(call, settle_sdk(call, sdk, python), python, is_final=True)
-    return conclude(describe(job, python), job)
+    result = describe(job, python)
+    result.add(packages)
+    return conclude(result, job)

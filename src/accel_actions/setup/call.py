@@ -15,7 +15,7 @@ from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.setup import user_scripts, user_variables
 from accel_actions.setup.options import SetupOptions
-from accel_actions.setup.packages import package_arguments
+from accel_actions.setup.torch_folders import renew_torch_folders
 from accel_actions.state import Assignment, Change, JobState, SdkRequest
 from accel_actions.system.cache import Cache
 from accel_actions.system.cache_room import DEFAULT_SIZE, set_limit
@@ -34,7 +34,6 @@ class Call:
     env: Sequence[Assignment]
     scripts: Sequence[Sequence[str]]
     early_env: dict[str, Change]  # what those two have done to `job`, so that they count in finding the SDK and Python
-    packages: Sequence[str]
     fetches_wheels: bool
 
     @cached_property
@@ -50,14 +49,15 @@ class Call:
     @property
     def wants_environment(self) -> bool:
         options = self.options
-        asks = (self.packages, self.fetches_wheels, options.install_args, options.python_version, self.wants_conda)
-        return options.environment != "auto" or any(asks)
+        packages = (options.requirements, options.packages, options.install_args, self.fetches_wheels)
+        return options.environment != "auto" or any((*packages, options.python_version, self.wants_conda))
 
 
 def begin(options: SetupOptions, job: Job, reporter: Reporter, *, fetches_wheels: bool = False) -> Call:
     env = user_variables.with_earlier(options.env, job)
     job.take_back(job.state.exported)
     job.state = _with_caches(options, job.state)
+    renew_torch_folders(job)
     without_env = job.copy()
     user_variables.apply([assignment for assignment in env if assignment.place == "whole"], job)
     scripts = user_scripts.with_earlier(options.activate, job)
@@ -77,7 +77,6 @@ def begin(options: SetupOptions, job: Job, reporter: Reporter, *, fetches_wheels
         env,
         scripts,
         job.changes_since(without_env),
-        package_arguments(options.requirements, options.packages, vendor.name),
         fetches_wheels,
     )
 

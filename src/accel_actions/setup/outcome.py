@@ -31,5 +31,6 @@ def conclude(result: Result, job: Job) -> Result:
         replace(table, rows=[row for owner, row, mark in rows if owner is table and mark not in job.state.shown])
         for table in result.tables
     ]
-    job.state = replace(job.state, shown=[mark for _, _, mark in rows])
+    if any(table.rows for table in tables):
+        job.state = replace(job.state, shown=[mark for _, _, mark in rows])
     return Result(result.outputs, [table for table in tables if table.rows], job.exports(), result.headline)

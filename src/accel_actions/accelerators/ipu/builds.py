@@ -10,6 +10,8 @@ from accel_actions.versions import Numbers, numbers
 
 
 class IpuBuilds(Builds):
+    plugins = ("poptorch",)
+
     def sdk_tag(self, version: str) -> str:
         return "".join(map(str, numbers(version)[:3]))
 

@@ -7,6 +7,8 @@ from accel_actions.versions import Numbers
 
 
 class TpuBuilds(Builds):
+    plugins = ("torch-xla",)
+
     def sdk_tag(self, version: str) -> str:
         return "tpu"
 

@@ -7,6 +7,8 @@ from accel_actions.versions import Numbers
 
 
 class XpuBuilds(Builds):
+    plugins = ("intel-extension-for-pytorch",)
+
     def sdk_tag(self, version: str) -> str:
         return "xpu"
 

@@ -1,0 +1,7 @@
+"""Wheels built for CANN."""
+
+from accel_actions.accelerators.builds import Builds
+
+
+class NpuBuilds(Builds):
+    plugins = ("torch-npu",)
