@@ -27,20 +27,27 @@ inputs:
     description: '`venv`, `conda`, `current`, the folder of an existing environment, or `auto`.'
     default: auto
   python-version:
-    description: 'The Python that the job needs, in quotes: `"3.10"`. It is fetched if the machine lacks it.'
+    description: 'The Python that the job needs, in quotes: `"3.10"`, `"3.13t"` or `">=3.10,<3.13"`. It is fetched
+      if the machine lacks it.'
   requirements:
-    description: Requirements files. `{accelerator}` becomes the accelerator's name.
+    description: Requirements files, `pylock.toml` or `uv.lock`. `{accelerator}` and `{sdk-tag}` are filled in.
   packages:
     description: Packages as pip takes them, such as `-e .[{accelerator},test]`. A glob such as `dist/*.whl` takes
       the wheels that fit.
   install-args:
-    description: Options for `pip install`, such as `--pre` or `--index-url`.
+    description: Options of `pip install` or `uv pip install`, such as `--pre`.
+  framework-index:
+    description: 'Where the framework comes from: `stable` or `nightly` for PyTorch''s index for this accelerator,
+      or a URL.'
+  installer:
+    description: '`uv`, `pip`, or `auto`: uv, and pip where uv cannot do the job.'
+    default: auto
   conda-packages:
     description: Conda packages.
   conda-channels:
     description: Conda channels, best first. `nodefaults` leaves out the machine's.
   environment-file:
-    description: A conda `environment.yml`.
+    description: A conda `environment.yml`, or an explicit lock.
   caches:
     description: 'The build caches to keep between jobs: `compiler`, `jax`, `triton`, `cuda`, `huggingface`.'
   cache-dir:
@@ -171,6 +178,8 @@ runs:
       ACCEL_INPUT_REQUIREMENTS: ${{ inputs.requirements }}
       ACCEL_INPUT_PACKAGES: ${{ inputs.packages }}
       ACCEL_INPUT_INSTALL_ARGS: ${{ inputs.install-args }}
+      ACCEL_INPUT_FRAMEWORK_INDEX: ${{ inputs.framework-index }}
+      ACCEL_INPUT_INSTALLER: ${{ inputs.installer }}
       ACCEL_INPUT_CONDA_PACKAGES: ${{ inputs.conda-packages }}
       ACCEL_INPUT_CONDA_CHANNELS: ${{ inputs.conda-channels }}
       ACCEL_INPUT_ENVIRONMENT_FILE: ${{ inputs.environment-file }}

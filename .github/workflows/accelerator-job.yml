@@ -105,11 +105,12 @@ on:
         type: string
         default: auto
       python-version:
-        description: 'The Python that the job needs, in quotes: `"3.10"`. It is fetched if the machine lacks it.'
+        description: 'The Python that the job needs, in quotes: `"3.10"`, `"3.13t"` or `">=3.10,<3.13"`. It is fetched
+          if the machine lacks it.'
         type: string
         default: ''
       requirements:
-        description: Requirements files. `{accelerator}` becomes the accelerator's name.
+        description: Requirements files, `pylock.toml` or `uv.lock`. `{accelerator}` and `{sdk-tag}` are filled in.
         type: string
         default: ''
       packages:
@@ -118,9 +119,18 @@ on:
         type: string
         default: ''
       install-args:
-        description: Options for `pip install`, such as `--pre` or `--index-url`.
+        description: Options of `pip install` or `uv pip install`, such as `--pre`.
         type: string
         default: ''
+      framework-index:
+        description: 'Where the framework comes from: `stable` or `nightly` for PyTorch''s index for this accelerator,
+          or a URL.'
+        type: string
+        default: ''
+      installer:
+        description: '`uv`, `pip`, or `auto`: uv, and pip where uv cannot do the job.'
+        type: string
+        default: auto
       conda-packages:
         description: Conda packages.
         type: string
@@ -130,7 +140,7 @@ on:
         type: string
         default: ''
       environment-file:
-        description: A conda `environment.yml`.
+        description: A conda `environment.yml`, or an explicit lock.
         type: string
         default: ''
       caches:
@@ -381,6 +391,8 @@ jobs:
           requirements: ${{ inputs.requirements }}
           packages: ${{ inputs.packages }}
           install-args: ${{ inputs.install-args }}
+          framework-index: ${{ inputs.framework-index }}
+          installer: ${{ inputs.installer }}
           conda-packages: ${{ inputs.conda-packages }}
           conda-channels: ${{ inputs.conda-channels }}
           environment-file: ${{ inputs.environment-file }}
