@@ -116,7 +116,7 @@ ctypes.CDLL(None).pthread_exit(0)
     assert (ours.poll(), theirs.poll()) == (-signal.SIGTERM, None)
 
 
-@pytest.mark.parametrize("manner", ["", DEAF])
+@pytest.mark.parametrize("manner", ["", "signal.signal(signal.SIGTERM, lambda *_: None)"])
 def test_a_process_that_keeps_forking_does_not_escape(job, neighbour, start, manner):
     code = f"""
 {manner}
@@ -178,6 +178,36 @@ def test_shared_memory_goes_if_only_the_stopped_used_it(job, neighbour, start, s
     unrelated.touch()
     assert f"Removed the shared memory {own}." in job.uses(ACTION).ok().log
     assert [path for path in paths if path.exists()] == paths[1:]
+
+
+def test_a_data_set_staged_since_another_leftover_began_stays(job, start, segment):
+    start(job, **EARLIER)
+    segment("staged").write_bytes(bytes(4096))
+    time.sleep(0.05)
+    start(job, mapping(segment("staged")), **EARLIER)
+    job.uses(ACTION).ok()
+    assert segment("staged").exists()
+
+
+def test_pythons_resource_tracker_gets_no_chance_to_remove_a_neighbours_memory(job, neighbour, start, segment):
+    start(neighbour, mapping(segment("theirs")))
+    start(job, f"from multiprocessing.shared_memory import *; s = SharedMemory('{segment('theirs').name}')", **EARLIER)
+    job.uses(ACTION).ok()
+    assert segment("theirs").exists()
+
+
+def test_a_data_loaders_prefetched_batches_go(job, start):
+    code = """
+import torch
+torch.multiprocessing.set_sharing_strategy("file_system")
+batches = iter(torch.utils.data.DataLoader(range(100), num_workers=1))
+next(batches)
+print(batches._workers[0].pid, flush=True)
+"""
+    worker = start(job, code, python=part("torch") / "bin/python", **EARLIER).said
+    wait_until(lambda: len(list(Path("/dev/shm").glob(f"torch_{worker}_*"))) >= 2)
+    job.uses(ACTION).ok()
+    assert list(Path("/dev/shm").glob(f"torch_{worker}_*")) == []
 
 
 def test_system_v_memory_goes_unless_another_process_is_attached(job, neighbour, start):

@@ -119,12 +119,40 @@ def test_a_submodule_that_has_moved_does_not_fail_every_later_job(job, top, scra
     assert (step.status, (job.workspace / "third/middle/name").read_text()) == (0, "fork")
 
 
-def test_a_repository_whose_mirror_is_gone_is_cloned_again(job, top, scratch):
+def test_a_submodule_url_that_a_job_set_does_not_steer_the_next(job, top):
+    git(job.workspace, "config", "submodule.third/middle.url", "file:///nowhere")
+    git(job.workspace / "third/middle/leaf", "remote", "set-url", "origin", "file:///nowhere")
+    job.uses(ACTION, KEEP).ok()
+    checkout(job, top).ok()
+    assert "nowhere" not in git(job.workspace, "submodule", "foreach", "--recursive", "git remote -v")
+
+
+def test_a_linked_repository_is_unlinked(job, scratch):
+    job.run(f"mv .git {scratch}/outside; ln -s {scratch}/outside .git").ok()
+    before = snapshot(scratch / "outside")
+    job.uses(ACTION, KEEP).ok()
+    assert (listing(job.workspace), snapshot(scratch / "outside")) == ([], before)
+
+
+@pytest.mark.parametrize("sparse", ["git sparse-checkout set a", "git sparse-checkout set --no-cone /name"])
+def test_a_sparse_partial_clone_needs_no_server_to_be_reset(job, top, sparse):
+    git(top, "config", "uploadpack.allowFilter", "true")
+    job.uses(ACTION).ok()
+    job.run(f"git clone -q --filter blob:none --no-checkout file://{top} . && {sparse} && git checkout main").ok()
+    for _ in range(2):
+        job.uses(ACTION, KEEP).ok()
+    shutil.move(top, top.with_name("away"))
+    job.run("git reset --hard").ok()
+    assert (job.workspace / "name").exists() and not (job.workspace / "data").exists()
+
+
+def test_a_repository_that_borrows_lasts_only_as_long_as_its_job(job, new_job, top, scratch):
     mirrors = mirror_all(top.parent, scratch / "mirrors")
     job.uses(ACTION).ok()
     checkout(job, top, {"GIT_TEMPLATE_DIR": job.uses("git-reference", {"path": mirrors}).outputs["template"]}).ok()
     job.uses(ACTION, KEEP).ok()
     assert "reused" in checkout(job, top).ok().stdout
-    shutil.rmtree(mirrors / "leaf.git")
-    job.uses(ACTION, KEEP).ok()
-    assert "error" not in checkout(job, top).ok().log
+    job.run(f"rm -f {mirrors}/leaf.git/objects/pack/*").ok()
+    following = isolate(new_job())
+    following.uses(ACTION, KEEP).ok()
+    assert "error" not in checkout(following, top).ok().log

@@ -212,6 +212,15 @@ def test_what_a_leftover_started_with_plain_sudo_is_stopped_or_fails_the_step(jo
         os.kill(pid, signal.SIGKILL)
 
 
+@pytest.mark.usefixtures("with_sudo")
+def test_roots_daemon_is_stopped_though_its_sudo_has_ended(job):
+    steps = f"""
+        RUNNER_TRACKING_ID=github_earlier sudo -E sh -c 'sleep 60 >/dev/null 2>&1 & echo $!'
+        sh "{job.action}/launcher/launch.sh" cleanup-workspace >&2
+    """
+    assert not is_running(int(job.run(steps).ok().stdout))
+
+
 def test_auto_wipes_at_once_and_again_with_our_temporary_files(job):
     make_files(job.workspace, "old")
     job.uses(AUTO).ok()

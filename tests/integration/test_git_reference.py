@@ -41,6 +41,24 @@ def test_a_clone_serves_with_its_submodules(job, top, scratch):
     assert bytes_fetched(job) < 3000
 
 
+@pytest.mark.parametrize("path", ["$M/top.git", "${M}/*.git", "file://$M/top.git", "~/worktree", "~/separate"])
+def test_paths_as_people_write_them(job, top, mirrors, path):
+    git(top, "worktree", "add", job.home / "worktree")
+    git(top, "clone", f"--separate-git-dir={job.home}/elsewhere", ".", job.home / "separate")
+    job.env["M"] = mirrors
+    assert borrowing(job, top, path) == []
+    assert bytes_fetched(job) < 250_000
+
+
+def test_an_object_that_is_missing_far_back_in_history_is_found(job, top):
+    blob = git(top, "rev-parse", "HEAD:data/0")
+    history = (f"commit refs/heads/main\ncommitter a <a> {2**31 + n} +0000\ndata 0\n" for n in range(210))
+    job.run(f"git -C {top} fast-import <<E\n{next(history)}from main^0\nD data\n{''.join(history)}E").ok()
+    assert "::notice" not in job.uses(ACTION, {"path": top}).ok().log
+    (top / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    assert blob in dict(workflow_commands(job.uses(ACTION, {"path": top}).ok().log))["notice"]
+
+
 def test_another_users_mirror_serves(job, mirrors):
     as_ordinary_user(job)
     assert f"borrow from {mirrors}/leaf.git, " in job.uses(ACTION, {"path": mirrors}).ok().log

@@ -104,6 +104,8 @@ def _plan(options: Options, reporter: Reporter) -> CleanupPlan:
     folders = choose_folders(options.path, workspace)
     targets = make_targets(folders, options.keep, workspace)
     phase = PHASES[options.phase]
+    if workspace and options.keep:  # elsewhere a kept repository may be a developer's own, with hooks that they want
+        targets = [target._replace(resets_repositories=phase.spares_since()) for target in targets]
     if workspace and is_developers_checkout(workspace):
         reporter.warning("Nothing is removed or stopped: under `act --bind` the workspace is your own checkout.")
         return CleanupPlan(None, [], phase, options.dry_run, elevate=False, stop_leftovers=False)

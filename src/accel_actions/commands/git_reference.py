@@ -15,6 +15,7 @@ from accel_actions.reporting import Reporter
 from accel_actions.results import Result
 from accel_actions.system import runner
 from accel_actions.workspace import mirrors
+from accel_actions.workspace.elevatable.git_files import LENT
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def run(options: Options, reporter: Reporter) -> Result:
     for name in ("hooks", "info", "objects/info"):  # scripts expect the first two, from git's own template
         (template / name).mkdir(parents=True)
     if usable:
-        lines = "".join(f"{mirror}/objects\n" for mirror in usable)
+        lines = LENT + "".join(f"{mirror}/objects\n" for mirror in usable)
         (template / "objects/info/alternates").write_bytes(os.fsencode(lines))
     reporter.info(f"The checkout will borrow from {', '.join(map(str, usable)) or 'no mirror'}.")
     return Result({"template": str(template)})
@@ -48,11 +49,11 @@ def run(options: Options, reporter: Reporter) -> Result:
 def _usable_mirrors(lines: Sequence[str], reporter: Reporter) -> list[Path]:
     found: list[Path] = []
     for line in filter(None, map(without_comments, lines)):
-        inside = list(mirrors.find(Path(os.path.realpath(os.path.expanduser(line.strip())))))
+        inside = mirrors.named_by(line.strip())
         if not inside:
             reporter.notice(f"There is no git mirror at {line}, so the checkout will download what it would have had.")
         found += inside
-    found = list(dict.fromkeys(mirror.resolve() for mirror in found))
+    found = list(dict.fromkeys(found))
     workspace = Path(os.environ.get("GITHUB_WORKSPACE") or os.devnull).resolve()
     with ThreadPoolExecutor(8) as pool:
         faults = list(pool.map(partial(mirrors.fault_of, workspace=workspace), found))

@@ -47,7 +47,9 @@ class Cleanup:
 
     def run(self) -> Result:
         plan = self._plan
-        survivors = self._leftovers.stop(dry_run=plan.dry_run) if self._leftovers else []
+        survivors = []
+        if self._leftovers:
+            survivors = self._leftovers.rehearse() if plan.dry_run else self._leftovers.stop()
         tables = _cache_hits() if plan.workspace and plan.phase.job_is_over else []
         sys.dont_write_bytecode = True  # our cache may be in a target, and a late import would put it back
         tallies = [self._empty(target) for target in plan.targets]

@@ -21,8 +21,8 @@ from accel_actions.workspace.sudo import VARIABLES, NotElevated, through_sudo
 
 # Each comes after those that it imports.
 MODULES = (
-    *("globs", "mounts", "threads", "folders", "tally", "walk", "git_files", "repositories", "removal"),
-    *("processes", "family", "shared_memory", "stopping", "as_root"),
+    *("globs", "mounts", "threads", "folders", "tally", "walk", "descriptors", "git_files", "repositories"),
+    *("removal", "processes", "family", "shared_memory", "stopping", "as_root"),
 )
 # Root gets its program as text, so it reads no file of ours: nothing from the cache, no bytecode and no library.
 _BOOTSTRAP = """\
@@ -47,11 +47,10 @@ class Root:
         self._program = json.dumps(sources)
         self._python = _trusted_python()
 
-    def stop_leftovers(self, ownership: Ownership, job_started: float | None) -> list[int]:
+    def stop_leftovers(self, ownership: Ownership) -> list[int]:
         """For processes started with sudo, which we can neither examine nor signal. Returns the survivors."""
         with suppress(NotElevated, OSError):
-            request = {"ownership": ownership, "job_started": job_started}
-            return list(self._sudo(request, seconds=60).value("survivors"))
+            return list(self._sudo({"ownership": ownership}, seconds=60).value("survivors"))
         return []
 
     def empty(self, target: FolderToEmpty, ownership: Ownership | None, *, hand_back: bool) -> Tally:

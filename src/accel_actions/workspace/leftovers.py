@@ -7,11 +7,11 @@ import time
 from typing import Sequence
 
 from accel_actions.reporting import Reporter
-from accel_actions.system import host, runner
+from accel_actions.system import host
 from accel_actions.workspace import engine
 from accel_actions.workspace.containers import Containers
 from accel_actions.workspace.elevatable import processes
-from accel_actions.workspace.elevatable.family import TRACKING_ID, Family, Ownership
+from accel_actions.workspace.elevatable.family import TRACKING_ID, Family, Ownership, may_be_hidden
 from accel_actions.workspace.elevatable.processes import Process
 from accel_actions.workspace.elevatable.stopping import stop_leftovers
 from accel_actions.workspace.elevatable.tally import FolderToEmpty
@@ -30,23 +30,23 @@ class Leftovers:
         self._phase = phase
         self._root = root
         self._reporter = reporter
-        self._began = time.time()
+        self._this_job = (phase.spares_since(), time.time())
 
-    def stop(self, *, dry_run: bool) -> list[str]:
+    def stop(self) -> list[str]:
         """Returns the ones that would not stop. Processes go first, since one of them may be starting containers."""
-        if dry_run:
-            for member in Family(self.ownership).gather(lambda _process: None):
-                self._reporter.info(f"Would stop {host.describe_process(member.process.pid)}.")
-        return ([] if dry_run else self._stop_processes()) + self._stop_containers(dry_run)
+        return self._stop_processes() + self._stop_containers(dry_run=False)
+
+    def rehearse(self) -> list[str]:
+        for member in Family(self.ownership).gather(lambda _process: None):
+            self._reporter.info(f"Would stop {host.describe_process(member.process.pid)}.")
+        return self._stop_containers(dry_run=True)
 
     def _stop_processes(self) -> list[str]:
-        survivors = []
         # Root goes first, while what sudo started still has the parent that proves it ours. sudo logs every call, so
-        # it is asked only when there is a sign that it started something.
-        if self._root and any(process.name == "sudo" for process in processes.others()):
-            survivors = self._root.stop_leftovers(self.ownership, runner.job_started())
+        # it is not asked for nothing.
+        survivors = self._root.stop_leftovers(self.ownership) if self._root and may_be_hidden() else []
         if not survivors:
-            survivors, segments = stop_leftovers(self.ownership, runner.job_started(), self._announce)
+            survivors, segments = stop_leftovers(self.ownership, self._announce)
             for segment in segments:
                 self._reporter.info(f"Removed the shared memory {segment}.")
         return list(map(host.describe_process, survivors))
@@ -54,14 +54,12 @@ class Leftovers:
     def _announce(self, process: Process) -> None:
         self._reporter.info(f"Stopping {host.describe_process(process.pid)}.")
 
-    def _stop_containers(self, dry_run: bool) -> list[str]:
+    def _stop_containers(self, *, dry_run: bool) -> list[str]:
         if not engine.is_present():
             return []
-        job_started = None if self._phase.job_is_over or self._phase.between_jobs else runner.job_started()
-        this_job = (job_started or self._began, self._began)
         try:
             with engine.connect(may_use_sudo=bool(self._root) and not dry_run) as docker:
-                containers = Containers(docker, self._workspace, self._phase, this_job, self._reporter)
+                containers = Containers(docker, self._workspace, self._phase, self._this_job, self._reporter)
                 return containers.stop(dry_run=dry_run)
         except engine.EngineError as error:
             self._reporter.info(f"Leftover containers could not be checked: {error}")

@@ -69,10 +69,7 @@ def make_targets(folders: Sequence[Path], keep: Sequence[str], workspace: Worksp
     for folder in existing:
         inner = [other for other in existing if other != folder and is_within(other, folder)]
         globs[folder].update(exactly(other.relative_to(folder).parts) for other in inner)
-    # Outside GitHub a kept repository may be a developer's own, with hooks and settings that they want.
-    resets_repositories = bool(workspace and keep)
-    targets = [_target(folder, sorted(globs[folder])) for folder in existing]
-    return [target._replace(resets_repositories=resets_repositories) for target in targets]
+    return [_target(folder, sorted(globs[folder])) for folder in existing]
 
 
 def temporary_targets() -> list[FolderToEmpty]:

@@ -19,8 +19,8 @@ def main(request: dict[str, Any]) -> None:
     if request.get("ends_with_stdin"):
         Thread(target=_end_with_stdin, daemon=True).start()
     if request.get("ownership"):
-        ownership, job_started = Ownership(*request["ownership"]), request.get("job_started")
-        stopped = stop_leftovers(ownership, job_started, lambda one: _say(stopping=f"pid {one.pid} ({one.name})"))
+        ownership = Ownership(*request["ownership"])
+        stopped = stop_leftovers(ownership, lambda one: _say(stopping=f"pid {one.pid} ({one.name})"))
         for segment in stopped.segments:
             _say(segment=segment)
         _say(survivors=stopped.survivors)

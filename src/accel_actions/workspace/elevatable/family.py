@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Callable, NamedTuple
 
-from accel_actions.workspace.elevatable.processes import Process, is_neighbour, living, other_pids, read
+from accel_actions.workspace.elevatable.processes import Process, is_neighbour, living, other_pids, others, read
 
 TRACKING_ID = "RUNNER_TRACKING_ID"
 KEEPER = "accel-keeper"
@@ -35,6 +35,15 @@ class Leftover(NamedTuple):
     process: Process
     tracking_id: str | None  # its job's
     by_descent: bool  # its own environment proves nothing
+
+
+def may_be_hidden() -> bool:
+    """Whether a process that only root can examine could be a job's: it is sudo's, our user's, or in our service."""
+    service = read("/proc/self/cgroup")
+    closed = (one for one in others() if one.read("cmdline") and not os.access(f"{one.folder}/environ", os.R_OK))
+    return any(
+        one.name == "sudo" or str(os.getuid()) in one.status("Uid") or one.read("cgroup") == service for one in closed
+    )
 
 
 class Family:
@@ -73,6 +82,12 @@ class Family:
         if process.pid == process.session != os.getsid(0):
             self._session_leaders[process.pid] = leftover
         return True
+
+    def line_started(self, member: Leftover) -> int:
+        """When the eldest of it and its living ancestors in the family started."""
+        while (parent := self.members.get(member.process.parent)) and parent.process.started <= member.process.started:
+            member = parent
+        return member.process.started
 
     def _is_protected(self, process: Process) -> bool:
         """A keeper holds its job's devices and environment until the very end, so only an earlier job's may go."""

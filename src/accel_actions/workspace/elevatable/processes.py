@@ -21,6 +21,12 @@ class Process(NamedTuple):
     def link(self, name: str) -> str:
         return link(f"{self.folder}/{name}")
 
+    def status(self, field: str) -> list[str]:
+        return self.read("status").partition(f"\n{field}:")[2].partition("\n")[0].split()
+
+    def ignores(self, number: int) -> bool:
+        return any(int(mask, 16) >> (number - 1) & 1 for mask in self.status("SigIgn"))
+
     def still_lives(self) -> bool:
         now = living(self.pid)
         return now is not None and now.started == self.started

@@ -12,7 +12,7 @@ from typing import Callable
 from accel_actions.workspace.elevatable.folders import pin
 from accel_actions.workspace.elevatable.globs import exactly
 from accel_actions.workspace.elevatable.mounts import mount_points_below
-from accel_actions.workspace.elevatable.repositories import kept_repositories
+from accel_actions.workspace.elevatable.repositories import resets_in
 from accel_actions.workspace.elevatable.tally import FolderToEmpty, Remnant, Tally
 from accel_actions.workspace.elevatable.walk import DryWalk, Walk
 
@@ -32,21 +32,22 @@ def mounts_in(target: FolderToEmpty) -> list[PurePath]:
 
 def empty(target: FolderToEmpty, on_progress: Callable[[int], None]) -> Tally:
     tally = _walk_until_empty(target, on_progress)
-    for repository in kept_repositories(target):
-        tally.add(_walk_until_empty(repository.folder, on_progress))
-        tally.add(repository.rewrite())
-        with suppress(OSError):  # past an empty .git, git would find the repository above
-            os.rmdir(repository.folder.path)
+    for reset in resets_in(target):
+        tally.add(_walk_until_empty(reset.folder, on_progress))
+        tally.add(reset.rewrite())
+        if not reset.keep:
+            with suppress(OSError):  # past an empty .git, git would find the repository above
+                os.rmdir(reset.folder.path)
     return tally
 
 
 def rehearse(target: FolderToEmpty, say: Callable[[str, str], None]) -> Tally:
     """Says what `empty` would do, as a verb and a path."""
     tally = DryWalk(keeping_mounts(target), partial(say, "remove")).run()
-    for repository in kept_repositories(target):
-        tally.add(DryWalk(keeping_mounts(repository.folder), partial(say, "remove")).run())
-        for place in repository.rewrites:
-            say("reset", os.path.join(repository.folder.path, *place))
+    for reset in resets_in(target):
+        tally.add(DryWalk(keeping_mounts(reset.folder), partial(say, "remove")).run())
+        for place in reset.rewrites:
+            say("reset", os.path.join(reset.folder.path, *place))
     return tally
 
 

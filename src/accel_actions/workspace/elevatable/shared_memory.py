@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import math
 import os
 import re
 import signal
@@ -13,34 +14,37 @@ from typing import Iterator
 from accel_actions.workspace.elevatable.processes import Process, names_in, read
 
 _FOLDER = "/dev/shm"
-_SHARED_AND_WRITABLE = re.compile(r"^\S+ rw.s \S+ (\w+):(\w+) (\d+)", re.MULTILINE)
+_SHARED_AND_WRITABLE = re.compile(rf"^\S+ rw.s \S+ (\w+):(\w+) (\d+) +({_FOLDER}(?:/.*)?)/", re.MULTILINE)
 _CLOCK_SLACK = 0.02  # files and processes are both stamped by the clock's last tick
 
 
 class Segments:
-    def __init__(self, job_started: float | None) -> None:
-        self._since = job_started or time.time()  # what is older, such as a staged data set, is someone else's
-        self._mapped: set[tuple[int, int, int]] = set()  # device, inode and user
-        self._pids: set[int] = set()
+    def __init__(self) -> None:
+        # For each, the time before which it cannot have been theirs. What is older may be a staged data set.
+        self._mapped: dict[tuple[int, int, int], float] = {}  # by device, inode and user
+        self._makers: dict[int, float] = {}  # by pid
+        self._folders: set[str] = set()
 
-    def note(self, process: Process) -> None:
-        """Call it while the process is frozen."""
+    def note(self, process: Process, line_started: int) -> None:
+        """Call it while the process is frozen. Its parent may have made what it maps, so the line's start counts."""
         booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-        self._since = min(self._since, booted + process.started / os.sysconf("SC_CLK_TCK") - _CLOCK_SLACK)
-        self._pids.add(process.pid)
+        since = self._makers[process.pid] = booted + line_started / os.sysconf("SC_CLK_TCK") - _CLOCK_SLACK
         with suppress(OSError):
             user = os.stat(process.folder).st_uid
-            for major, minor, inode in _SHARED_AND_WRITABLE.findall(process.read("maps")):
-                self._mapped.add((os.makedev(int(major, 16), int(minor, 16)), int(inode), user))
+            for major, minor, inode, folder in _SHARED_AND_WRITABLE.findall(process.read("maps")):
+                key = (os.makedev(int(major, 16), int(minor, 16)), int(inode), user)
+                self._mapped[key] = min(since, self._mapped.get(key, since))
+                self._folders.add(folder)
 
     def remove_unused(self) -> list[str]:
-        return [*self._remove_files(), *self._remove_system_v()] if self._pids else []
+        return [*self._remove_files(), *self._remove_system_v()] if self._makers else []
 
     def _remove_files(self) -> Iterator[str]:
-        for path in sorted(f"{_FOLDER}/{name}" for name in names_in(_FOLDER)):
+        """They go by inode, since a semaphore is mapped under a name that it no longer has."""
+        for path in sorted(f"{folder}/{name}" for folder in self._folders for name in names_in(folder)):
             with suppress(OSError):
                 found = os.lstat(path)
-                if (found.st_dev, found.st_ino, found.st_uid) in self._mapped and found.st_mtime >= self._since:
+                if found.st_mtime >= self._mapped.get((found.st_dev, found.st_ino, found.st_uid), math.inf):
                     _unlink_unless_in_use(path)
                     yield path
 
@@ -48,7 +52,7 @@ class Segments:
         header, *rows = map(str.split, read("/proc/sysvipc/shm").splitlines() or [""])
         for row in rows:
             segment = dict(zip(header, map(int, row)))
-            if segment["cpid"] in self._pids and not segment["nattch"] and segment["ctime"] >= int(self._since):
+            if not segment["nattch"] and segment["ctime"] + 1 > self._makers.get(segment["cpid"], math.inf):
                 import ctypes
 
                 if ctypes.CDLL(None).shmctl(segment["shmid"], 0, None) == 0:  # IPC_RMID

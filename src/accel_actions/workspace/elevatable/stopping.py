@@ -6,12 +6,14 @@ import signal
 import time
 from typing import Callable, NamedTuple
 
-from accel_actions.workspace.elevatable.family import Family, Ownership
+from accel_actions.workspace.elevatable.family import Family, Leftover, Ownership
 from accel_actions.workspace.elevatable.processes import Process
 from accel_actions.workspace.elevatable.shared_memory import Segments
 
 GRACE_SECONDS = 3
 _KILL_SECONDS = 10  # a process gives back its device memory as it dies, which can be slow
+_SECONDS_BETWEEN_LOOKS = 0.02
+_ENDS_BY_ITSELF = "torch_shm_manag"  # once its clients are gone, and only then does it remove their unmapped batches
 
 
 class Stopped(NamedTuple):
@@ -19,31 +21,58 @@ class Stopped(NamedTuple):
     segments: list[str]  # the shared memory that was removed
 
 
-def stop_leftovers(ownership: Ownership, job_started: float | None, announce: Callable[[Process], None]) -> Stopped:
-    """TERM, then KILL, looking again for what they start meanwhile."""
-    family, segments = Family(ownership), Segments(job_started if ownership.job_is_over else None)
-    started = time.monotonic()
-    while True:
-        waited = time.monotonic() - started
-        overdue = list(family.members.values()) if waited > GRACE_SECONDS else []
-        for member in overdue:
-            _freeze(member.process)
+def stop_leftovers(ownership: Ownership, announce: Callable[[Process], None]) -> Stopped:
+    family, segments = Family(ownership), Segments()
+
+    def gather() -> list[Leftover]:
         new = family.gather(_freeze)
-        for member in (*overdue, *new):
-            segments.note(member.process)
         for member in new:
+            segments.note(member.process, family.line_started(member))
             announce(member.process)
-        for member in (*overdue, *new):
-            # What a process with no proof of its own started as it ended would be lost to us, so it never thaws.
-            if member.by_descent or waited > GRACE_SECONDS:
-                member.process.send(signal.SIGKILL)
-            else:
-                member.process.send(signal.SIGTERM)
-                member.process.send(signal.SIGCONT)
-        is_dying = waited <= GRACE_SECONDS or any(one.process.send(0) for one in family.members.values())
-        if not family.members or waited > GRACE_SECONDS + (_KILL_SECONDS if is_dying or new else 1):
-            return Stopped(sorted(family.members), segments.remove_unused())
-        time.sleep(0.02)
+        return new
+
+    def ask() -> bool:
+        for member in gather():
+            _ask_to_end(member)
+        return bool(family.members)
+
+    def kill() -> bool:
+        for member in family.members.values():
+            _freeze(member.process)
+            segments.note(member.process, family.line_started(member))
+        gather()
+        # There is no use in waiting for one that we may not signal.
+        return sum(member.process.send(signal.SIGKILL) for member in family.members.values()) > 0
+
+    if _repeat(ask, GRACE_SECONDS):
+        _repeat(kill, _KILL_SECONDS)
+    survivors = [pid for pid, member in sorted(family.members.items()) if member.process.still_lives()]
+    return Stopped(survivors, segments.remove_unused())
+
+
+def _repeat(step: Callable[[], bool], seconds: float) -> bool:
+    """While it returns true. Returns whether the time ran out first."""
+    end = time.monotonic() + seconds
+    while step():
+        if time.monotonic() > end:
+            return True
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    return False
+
+
+def _ask_to_end(member: Leftover) -> None:
+    """Two kinds never thaw.
+
+    What a process with no proof of its own started as it ended would be lost to us. One that ignores SIGTERM could only
+    do harm: Python's resource tracker would remove shared memory that others still use.
+    """
+    process = member.process
+    if member.by_descent or process.ignores(signal.SIGTERM):
+        process.send(signal.SIGKILL)
+        return
+    if process.name != _ENDS_BY_ITSELF:
+        process.send(signal.SIGTERM)
+    process.send(signal.SIGCONT)
 
 
 def _freeze(process: Process) -> None:

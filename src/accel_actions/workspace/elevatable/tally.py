@@ -15,7 +15,8 @@ class FolderToEmpty(NamedTuple):
     inode: int
     keep: list[Glob]
     drop: Sequence[Glob] = ()  # what goes even where it is kept
-    resets_repositories: bool = False  # each kept `.git` loses what a job added to it
+    # With a time, each kept `.git` loses what a job added to it. What is newer is the running job's own checkout.
+    resets_repositories: float | None = None
 
 
 class Remnant(NamedTuple):
