@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 from benchmarks.harness import bench, race
 from tests.support.github import GitHub
@@ -10,7 +11,7 @@ from tests.support.parts import program
 from tests.support.release_wheels import make_wheel
 
 MB = 10**6
-_PEAK_MEMORY = """
+PEAK_MEMORY = """
 import resource, subprocess, sys
 status = subprocess.call(sys.argv[1:])
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
@@ -21,14 +22,14 @@ sys.exit(status)
 class Scene:
     def __init__(self, place, github):
         self.github, self.folder, self.job = github, place.folder, place.job()
-        self.job.env.update(GITHUB_API_URL=github.url, no_proxy="127.0.0.1")
+        self.job.env.update(GITHUB_API_URL=github.url, GITHUB_RUN_ID="1", no_proxy="127.0.0.1")
         self.cache, self.out = place.tool_cache, place.folder / "out"
 
     def publish(self, name, size=0):
         return self.github.upload(self.github.latest, make_wheel(self.folder / "published", name, size=size))
 
-    def fetch(self, wheels, tag="latest", hit=None):
-        inputs = {"wheels": wheels, "tag": tag, "sdk-tag": "330", "path": self.out}
+    def fetch(self, wheels, tag="latest", hit=None, source=""):
+        inputs = {"wheels": wheels, "from": source, "tag": tag, "sdk-tag": "330", "path": self.out}
         step = self.job.uses("fetch-wheels", inputs).ok()
         assert hit in (None, step.outputs["cache-hit"])
         return step
@@ -38,7 +39,7 @@ class Scene:
         self.job.run(f"curl -fsSL {accept} --create-dirs -o {self.out}/file {asset.fields['url']}; {then}").ok()
 
     def reset(self, contender):
-        for folder in [self.out, *(self.cache.glob("*/partitions/wheels-*") if "cold" in contender else ())]:
+        for folder in [self.out, *(self.cache.glob("*/wheel-*") if "cold" in contender else ())]:
             shutil.rmtree(folder, ignore_errors=True)
         subprocess.run(["sync", "-f", self.folder], check=True)
 
@@ -56,6 +57,29 @@ def throttled(scene, right):
     scene.github.rate = None
 
 
+def other_sources(scene):
+    github = scene.github
+    wheels = [
+        make_wheel(scene.folder / "built", f"p-1+ipu.sdk{sdk}-py3-none-any.whl", size=200 * MB) for sdk in (320, 330)
+    ]
+    for number, wheel in enumerate(wheels):
+        github.artifact(f"wheels-{number}", [wheel])
+    sources = {
+        "a page": github.page(*map(github.link, wheels)),
+        "a page with no hashes": github.page(*(github.link(wheel, "") for wheel in wheels), path="/plain"),
+        "zipped artifacts": "artifact:wheels-*",
+    }
+    contenders = {f"{name}, cold": partial(scene.fetch, "p", hit="false", source=at) for name, at in sources.items()}
+    stream = f"curl -fsS --create-dirs -o {scene.out}/file '{github.storage_url}{github.link(wheels[1], '')}'"
+    contenders["curl, one stream of the right wheel"] = lambda: scene.job.run(stream).ok()
+    github.rate = 25 * MB
+    *ours, curl = race(
+        "One of two 200 MB builds, 25 MB/s a connection", contenders, runs=3, before=scene.reset
+    ).values()
+    print(f"  {', '.join(f'{curl / seconds:.1f}' for seconds in ours)} x one stream (target 2.5)")
+    github.rate = None
+
+
 def unthrottled(scene, title, wheels, asset, runs):
     contenders = {
         "fetch-wheels, cold": lambda: scene.fetch(wheels, hit="false"),
@@ -69,7 +93,7 @@ def unthrottled(scene, title, wheels, asset, runs):
 
 def peak_memory(scene, wheels):
     scene.reset("cold")
-    scene.job.prefix = [sys.executable, "-c", _PEAK_MEMORY]
+    scene.job.prefix = [sys.executable, "-c", PEAK_MEMORY]
     print(f"  peak memory {int(scene.fetch(wheels, hit='false').stdout) / MB:.0f} MB (target under 100)")
     scene.job.prefix = []
     scene.reset("cold")
@@ -97,6 +121,7 @@ def main():
         *_, right = (scene.publish(f"jaxlib-0.3.15+ipu.sdk{sdk}-py3-none-any.whl", 120 * MB) for sdk in (310, 320, 330))
         throttled(scene, right)
         unthrottled(scene, "120 MB, no throttle", "jaxlib", right, runs=5)
+        other_sources(scene)
         many_assets(scene)
         github.release("large")
         scene.publish("jax-0.3.16+ipu-py3-none-any.whl")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,9 +25,15 @@ class Stored:
 class Folder:
     def __init__(self, address: Address, job: Job, cache_dir: str) -> None:
         self.address = address
-        self.session = Session(address, job, cache_dir)
-        self._is_signed = self.session.has_credentials
-        self.s3 = self.session.connect(self._is_signed)
+        # boto3 loads a great many objects that are never garbage. Collecting them would cost a quarter of a warm step.
+        gc.disable()
+        try:
+            self.session = Session(address, job, cache_dir)
+            self._is_signed = self.session.has_credentials
+            self.s3 = self.session.connect(self._is_signed)
+        finally:
+            gc.freeze()
+            gc.enable()
 
     def key(self, name: str) -> dict[str, str]:
         return {"Bucket": self.address.bucket, "Key": self.address.prefix + name}
