@@ -205,6 +205,19 @@ def test_of_two_jobs_that_race_for_a_name_the_second_is_refused(connected, stora
     assert links(storage, folder) == {quote(NAME): sha256(winner)}
 
 
+def test_with_overwrite_a_race_fails_neither_job(connected, storage, folder):
+    first, second = connected("first"), connected("second")
+    _, last = built(first), built(second)
+
+    def race(head):
+        if head.startswith("HEAD") and storage.names(folder) == [NAME]:
+            publish(second, folder, overwrite="true").ok()
+
+    with Relay(storage.port, on_request=race) as relay:
+        assert "another job" in publish(first, folder, {"AWS_ENDPOINT_URL": relay.url}, overwrite="true").ok().summary
+    assert links(storage, folder) == {quote(NAME): sha256(last)}
+
+
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL, "rebuilt"])
 def test_an_upload_that_is_stopped_leaves_no_wheel(job, storage, folder, stop):
     wheel = built(job, size=IN_PARTS)
@@ -293,6 +306,16 @@ def test_a_service_that_rejects_conditions_and_trailing_checksums(job, storage, 
     assert sum(map(bool, map(reject, relay.requests))) == (scheme == "s3")
 
 
+def test_a_download_is_signed_for_the_region_that_the_bucket_names(job, storage, folder):
+    built(job)
+    publish(job, folder).ok()
+    listing = f"<ListBucketResult><Contents><Key>{folder}/{NAME}</Key><Size>1</Size></Contents></ListBucketResult>"
+    reply = f"HTTP/1.1 200 OK\r\nx-amz-bucket-region: eu-west-1\r\nContent-Length: {len(listing)}\r\n\r\n{listing}"
+    with Relay(storage.port, on_request=lambda head: "list-type" in head and reply.encode()) as relay:
+        fetch(job, folder, {"AWS_ENDPOINT_URL": relay.url}).ok()
+    assert "us-east-1" in relay.requests[0] and "%2Feu-west-1%2F" in relay.requests[-1]
+
+
 def test_a_folder_that_takes_several_pages_to_list(job, storage, folder):
     for number in range(1010):
         storage.put(f"{folder}/a{number}.log", b"")
@@ -306,7 +329,7 @@ def test_a_folder_that_takes_several_pages_to_list(job, storage, folder):
 @pytest.mark.parametrize(
     ("address", "variables", "url"),
     [
-        ("s3://b-1/a b", {"AWS_REGION": "eu-west-1"}, "https://b-1.s3.amazonaws.com/a%20b/x%2By"),
+        ("s3://b-1/a b", {"AWS_REGION": "eu-west-1"}, "https://b-1.s3.eu-west-1.amazonaws.com/a%20b/x%2By"),
         ("gs://b-1", {}, "https://storage.googleapis.com/b-1/x%2By"),
         ("oss://b-1/a", {"AWS_REGION": "oss-cn-beijing"}, "https://b-1.s3.oss-cn-beijing.aliyuncs.com/a/x%2By"),
         (

@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from accel_actions.system.locking import locked
 from accel_actions.wheels import store
 from accel_actions.wheels.network import client, download
 from tests.support.fetching import NAME, Fetching
@@ -292,3 +293,14 @@ def test_a_version_that_the_choice_went_by_is_no_placeholder(fetching, github):
     github.release("nightly", [stale, fetching.wheel("p-1.5-py3-none-any.whl")])
     fetching.fails("wheel-misnamed")
     assert fetching.run(stale.name).files[0].name == NAME
+
+
+def test_a_job_that_is_stuck_in_its_download_does_not_stop_another(fetching, monkeypatch):
+    monkeypatch.setattr(store, "_SECONDS_FOR_ANOTHER_JOB", 0.05)
+    asset = fetching.publish()
+    fetching.gets(asset)
+    (cached,) = fetching.cache.rglob("*.whl")
+    cached.unlink()
+    with locked(cached.with_name("download.lock")):
+        fetching.gets(asset)
+    assert "Waiting for another job" in fetching.log

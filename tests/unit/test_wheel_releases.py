@@ -232,3 +232,23 @@ def test_a_token_that_is_withheld_from_another_host_is_explained(fetching, githu
     assert "withheld" in fetching.fails("repository-not-found", api_url=github.url, job_token=TOKEN)
     assert not any("Authorization" in request.headers for request in github.seen)
     fetching.run(api_url=github.url, job_token="the job's")
+
+
+@pytest.mark.parametrize(
+    ("tags", "is_pooled"),
+    [
+        (("v1.0-cuda-12.4", "v1.0-cuda-11.8"), True),
+        (("nightly-cu124", "nightly-cu118"), True),
+        (("cu124/v1.0", "cu118/v1.0"), True),
+        (("v0.9-cu124", "v1.0-cu118"), False),
+        (("v1.0-rc1-cu124", "v1.0-cu118"), False),
+        (("other-v1.0-cu124", "tool-v1.0-cu118"), False),
+    ],
+)
+def test_only_releases_that_differ_in_their_marks_alone_count_as_one(fetching, github, tags, is_pooled):
+    for tag in tags:
+        github.release(tag, [fetching.wheel()])
+    if is_pooled:
+        assert fetching.run(sdk_tag="cu128").tag == tags[0]
+    else:
+        fetching.fails("no-wheel-fits", sdk_tag="cu128")

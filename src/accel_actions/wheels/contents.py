@@ -20,11 +20,13 @@ from accel_actions.wheels.wheel import Wheel
 
 BROKEN_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_TORCH = re.compile(r"torch(?![\w.-])(?!.*extra)")
 
 
 class Declared(NamedTuple):
     project: str
     version: Version
+    needs_torch: bool
 
     def agrees_with(self, wheel: Wheel) -> bool:
         """Publishers often add the SDK's mark to the file's name only."""
@@ -51,7 +53,10 @@ def declared_in(file: Path) -> Declared | None:
         for name in filter(METADATA.fullmatch, archive.namelist()):
             with archive.open(name) as stream:
                 headers = BytesHeaderParser().parsebytes(stream.read(2**16))
-            return Declared(canonicalize_name(str(headers["Name"]).strip()), Version(str(headers["Version"])))
+            needs_torch = any(_TORCH.match(str(line)) for line in headers.get_all("Requires-Dist", ()))
+            return Declared(
+                canonicalize_name(str(headers["Name"]).strip()), Version(str(headers["Version"])), needs_torch
+            )
     return None
 
 

@@ -12,7 +12,7 @@ from typing import Sequence
 from accel_actions.reporting import Reporter
 from accel_actions.system.cache import Cache
 from accel_actions.system.cache_room import make_room, with_room
-from accel_actions.wheels.contents import BROKEN_ARCHIVE, damage_in
+from accel_actions.wheels.contents import BROKEN_ARCHIVE, Declared, damage_in, declared_in
 from accel_actions.wheels.network.connections import in_parallel
 from accel_actions.wheels.network.download import download, size_text
 from accel_actions.wheels.network.remote import Damaged, RemoteFile
@@ -30,6 +30,7 @@ class Arrival:
     staged: Path  # where it waits, beside its final place, until every wheel has passed
     sha256: str = ""
     from_cache: bool = False
+    declared: Declared | None = None
 
     @property
     def promised_sha256(self) -> str:
@@ -67,6 +68,8 @@ class Delivery:
             make_room(self._cache, sum(file.size or 0 for file in {arrival.file for arrival in missing}))
             if missing:
                 self._download(missing, stack, in_ranges)
+        for arrival in arrivals:
+            arrival.declared = declared_in(arrival.staged)
         return arrivals
 
     def _expect(self, wheel: Wheel, file: RemoteFile) -> Arrival:

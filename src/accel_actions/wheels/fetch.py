@@ -18,10 +18,9 @@ from accel_actions.system import runner
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.wheels.choosing.chooser import Candidates, Chooser
 from accel_actions.wheels.choosing.framework import framework_of, installed_in, packed_in
-from accel_actions.wheels.choosing.job_build import JobBuild
+from accel_actions.wheels.choosing.job_build import JobBuild, depends_on_framework
 from accel_actions.wheels.choosing.marks import marks_of
 from accel_actions.wheels.choosing.python_tags import tags_of
-from accel_actions.wheels.contents import declared_in
 from accel_actions.wheels.delivery import Arrival, Delivery
 from accel_actions.wheels.network.download import size_text
 from accel_actions.wheels.offer import Offer
@@ -41,20 +40,21 @@ class Fetched:
 
 def fetch(offer: Offer, job: Job, python: Interpreter, reporter: Reporter) -> Fetched:
     request, tags = offer.request, tags_of(python, job)
-    frameworks = installed_in(python, replaced=offer.projects)
-    build = JobBuild(job, frameworks, request.sdk_tag)
-    reporter.info(f"Looking in {offer.listing.place}, for {tags.interpreter} and {build}")
     has_variants = any(item.is_variant for item in offer.wheels.values())
-    projects = offer.candidates(tags.markers, with_variants=has_variants and bool(build.sdk))
+    with_variants = has_variants and bool(JobBuild(job, installed_in(python), request.sdk_tag).sdk)
+    projects = offer.candidates(tags.markers, with_variants)
+    frameworks = installed_in(python, replaced=projects)
     folder = _prepared_folder(request.path)
     first = [project for project in projects if framework_of(project) and offer.depends_on_framework]
     with ExitStack() as stack:
         delivery = Delivery(offer, folder, stack, reporter)
         arrivals: dict[str, Arrival] = {}
         names: dict[str, Wheel] = {}
-        # A framework that is fetched too decides which extensions fit.
+        # A framework is chosen for the host alone, and then decides which extensions fit.
         for group in filter(None, (first, [project for project in projects if project not in first])):
-            chooser = Chooser(tags, JobBuild(job, frameworks, request.sdk_tag), reporter, request.prerelease)
+            build = JobBuild(job, {} if group is first else frameworks, request.sdk_tag)
+            chooser = Chooser(tags, build, reporter, request.prerelease)
+            reporter.info(f"Looking in {offer.listing.place}, for {tags.interpreter} and {build}")
             for project, arrival in zip(group, delivery.bring([chooser.choose(projects[name]) for name in group])):
                 arrivals[project], names[project] = arrival, _truly_named(arrival, projects[project], offer, chooser)
                 frameworks.update(packed_in(arrival.staged, arrival.wheel))
@@ -62,8 +62,10 @@ def fetch(offer: Offer, job: Job, python: Interpreter, reporter: Reporter) -> Fe
         files = [arrivals[project].staged.replace(folder / names[project].file_name) for project in projects]
     chosen = [arrivals[project] for project in projects]
     tag = offer.listing.tag and next((offer.wheels[item.wheel].label for item in chosen), offer.listing.tag)
-    unnamed = [item.wheel for item in chosen if not projects[item.wheel.project].is_named_in_full(item.wheel)]
-    extensions = [wheel for wheel in unnamed if marks_of(wheel).needs_torch and not request.sdk_tag]
+    by_marks = [
+        item for item in chosen if not (request.sdk_tag or projects[item.wheel.project].is_named_in_full(item.wheel))
+    ]
+    extensions = [item.wheel for item in by_marks if _is_torch_extension(item)]
     return Fetched(
         tag, files, folder, all(item.from_cache for item in chosen), _table(offer, chosen, files), extensions
     )
@@ -75,8 +77,13 @@ def check_after_install(fetched: Fetched, job: Job, python: Interpreter) -> None
     for wheel in fetched.torch_extensions:
         if build and (objection := build.torch_objection(marks_of(wheel)) or build.sdk_objection(marks_of(wheel))):
             problem = f"{wheel} does not fit the torch that was installed with it"
-            remedy = "pin torch in packages, to a build that one of the wheels is made for."
+            remedy = "install a torch that one of the wheels is built for, by its version and its index."
             raise Failure("no-wheel-fits", problem, [f"{objection[0].upper()}{objection[1:]}."], remedy=remedy)
+
+
+def _is_torch_extension(arrival: Arrival) -> bool:
+    marks = marks_of(arrival.wheel)
+    return marks.needs_torch or bool(depends_on_framework(marks) and arrival.declared and arrival.declared.needs_torch)
 
 
 def _prepared_folder(path: str) -> Path:
@@ -99,7 +106,7 @@ def _prepared_folder(path: str) -> Path:
 
 def _truly_named(arrival: Arrival, candidates: Candidates, offer: Offer, chooser: Chooser) -> Wheel:
     """The choice went by the name, so the metadata may differ from it only where the version is a placeholder."""
-    wheel, declared, warn = arrival.wheel, declared_in(arrival.staged), chooser.reporter.warning
+    wheel, declared, warn = arrival.wheel, arrival.declared, chooser.reporter.warning
     if not declared:
         warn(f"{wheel.source} has no readable wheel metadata, so it will not install.")
     elif not declared.agrees_with(wheel):

@@ -32,7 +32,9 @@ def choose_local(globs: Sequence[str], job: Job, python: Interpreter, reporter: 
     projects, tags, best = by_project(matches), tags_of(python, job), {}
     frameworks = installed_in(python, replaced=projects)
     for project in sorted(projects, key=framework_of, reverse=True):  # a framework comes before its extensions
-        wheel = Chooser(tags, JobBuild(job, frameworks), reporter).choose(projects[project])
+        wheel = Chooser(tags, JobBuild(job, {} if framework_of(project) else frameworks), reporter).choose(
+            projects[project]
+        )
         best[project] = Path(wheel.source)
         frameworks.update(packed_in(best[project], wheel))
     return {

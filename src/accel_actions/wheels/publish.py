@@ -37,9 +37,10 @@ def publish(uploads: Sequence[Upload], folder: Folder, overwrite: bool, reporter
     after = {**before, **dict(zip(needed, in_parallel(lambda upload: _stored(folder, upload), needed)))}
     _write_page(folder, writer, {upload.name: stored for upload, stored in after.items() if stored})
     lost = [upload for upload, stored in after.items() if not stored or stored.sha256 != upload.sha256]
-    if lost:
+    if lost and not overwrite:
         raise _name_taken(lost, folder, "Another job published it at the same time.")
     written = {upload: "replaced" if before[upload] else "uploaded" for upload in needed if upload not in beaten}
+    written.update(dict.fromkeys(lost, "replaced by another job's"))
     return {upload: written.get(upload, "already there") for upload in uploads}
 
 

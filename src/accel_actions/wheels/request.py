@@ -78,7 +78,8 @@ class Request:
             return "page"
         # It is not quoted, since a password that broke it would not be recognised and masked.
         accepts = (
-            f"a page's https:// address with any password percent-encoded, artifact:NAME, or one of {ADDRESS_FORM}"
+            f"nothing for a release, a page's https:// address with any password percent-encoded, "
+            f"artifact:NAME, or one of {ADDRESS_FORM}"
         )
         raise BadInput(self.input("from"), "it names no place that wheels can be fetched from", accepts)
 

@@ -7,10 +7,11 @@ import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Collection, Iterator
 
+from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
 from accel_actions.system import runner
 from accel_actions.system.cache import Cache, digest
@@ -20,6 +21,7 @@ from accel_actions.wheels.choosing.marks import marks_of
 from accel_actions.wheels.wheel import Wheel
 
 _ABANDONED_SECONDS = 6 * 3600
+_SECONDS_FOR_ANOTHER_JOB = 600
 _PARTIAL = ".accel-actions-{}.part"
 _USES = "uses"  # it grows by a byte with each
 
@@ -40,10 +42,13 @@ class Shelf:
 
     @contextmanager
     def turn_to_download(self, reporter: Reporter) -> Iterator[None]:
+        """It only saves traffic, so a job that is stuck holds nobody up for long."""
         lock = self.folder / "download.lock"
         if not (stream := try_lock(lock)):
             reporter.info(f"Waiting for another job, which is downloading {self._name}")
-        with stream or wait_for_lock(lock, _ABANDONED_SECONDS):
+            with suppress(Failure):
+                stream = wait_for_lock(lock, _SECONDS_FOR_ANOTHER_JOB)
+        with stream or nullcontext():
             yield
 
     def keep(self, download: Path, sha256: str) -> None:

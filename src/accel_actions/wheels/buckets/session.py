@@ -69,7 +69,9 @@ class Session:
         endpoint = self._endpoint or service.endpoint.format(region=self.region) or None
         verify = True if self._endpoint.startswith("http:") else self._authorities_file()
         with self.explained():
-            return self._session.create_client("s3", self.region, endpoint_url=endpoint, config=config, verify=verify)
+            client = self._session.create_client("s3", self.region, endpoint_url=endpoint, config=config, verify=verify)
+        client.meta.events.register("before-parameter-build.s3.GetObject", _sign_for_the_regions_host)
+        return client
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -144,6 +146,11 @@ class Session:
             self._authorities.writelines(map(ssl.DER_cert_to_PEM_cert, certificates))
             self._authorities.flush()
         return self._authorities.name
+
+
+def _sign_for_the_regions_host(context: dict[str, Any], **_: Any) -> None:
+    """boto3 would sign for Amazon's global one, which serves neither a new bucket nor a recent region."""
+    context["use_global_endpoint"] = False
 
 
 def _use_settings_of(job: Job) -> None:

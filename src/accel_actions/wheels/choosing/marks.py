@@ -14,6 +14,7 @@ from accel_actions.wheels.wheel import Wheel
 _TORCH = re.compile(r"(?<![a-z])(?:(?:py)?torch|pt)\.?(\d\d?\.\d+(?:\.\d\d?(?!\d))?|\d{2,3}(?!\d))(\.?andhigher)?")
 _ABI = re.compile(r"(pre\.?)?cxx11(?:\.?abi)?\.?(false|0)?")
 _COMMIT_OR_DATE = re.compile(r"git|dirty|local|(g|git)?[0-9a-f]{6,}|\d+")
+_OWN_VERSION = re.compile(r"(?<![^-_/])v?\d+(\.\d+)*")
 ABI_NAMES = {True: "the C++11 ABI", False: "the old C++ ABI"}
 
 
@@ -71,7 +72,14 @@ def marks_in(text: str) -> Marks:
 
 def marks_in_label(label: str) -> Marks:
     """The first version that stands alone is the release's own: `tool-gpu-1.2` is not built for a version 1.2."""
-    return marks_in(re.sub(r"(?<![^-_/])v?\d+(\.\d+)*", "", label, count=1))
+    return marks_in(_OWN_VERSION.sub("", label, count=1))
+
+
+def words_besides_marks(label: str) -> list[str]:
+    own = _OWN_VERSION.search(label)
+    head, tail = (label[: own.end()], label[own.end() :]) if own else (label, "")
+    joined = head + re.sub(r"(?<=[a-z])[-_](?=\d)", ".", tail)  # a later version belongs to the word before it
+    return [word for word in re.split("[-_+/]", joined) if not marks_in(word)]
 
 
 def as_local_version(text: str) -> str:

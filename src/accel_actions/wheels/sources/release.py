@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
-from accel_actions.wheels.choosing.marks import marks_in, marks_in_label
+from accel_actions.wheels.choosing.marks import marks_in, marks_in_label, words_besides_marks
 from accel_actions.wheels.network.client import Refused
 from accel_actions.wheels.network.remote import RemoteFile, read_digest
 from accel_actions.wheels.request import Request
@@ -138,7 +138,7 @@ def _may_have_variants(release: Release, assets: Sequence[Listed]) -> bool:
 
 def _is_variant(other: Release, release: Release) -> bool:
     """The tags are the same but for their marks. `release`'s may end in words that are a mark unknown to us."""
-    ours, theirs = ([word for word in re.split("[-_+/]", item.tag) if not marks_in(word)] for item in (release, other))
+    ours, theirs = words_besides_marks(release.tag), words_besides_marks(other.tag)
     rest = ours[len(theirs) :]
     is_prefix = ours[: len(theirs)] == theirs and all(map(str.isalpha, rest))
     return other.id != release.id and is_prefix and (not rest or bool(re.search(r"\d", "".join(theirs))))
