@@ -344,7 +344,7 @@ def test_each_services_own_address(job, tool_cache, address, variables, url):
     """Only signed, and never asked for."""
     code = (
         "from accel_actions.wheels.buckets.folder import *; from accel_actions.wheels.buckets.address import *;"
-        f"print(Folder(read_address({address!r}, ''), Job(), {str(tool_cache)!r}).url('x+y'))"
+        f"print(StorageFolder(read_address({address!r}, ''), Job(), {str(tool_cache)!r}).url('x+y'))"
     )
     step = job.start([sys.executable, "-Bc", code], {"AWS_ENDPOINT_URL": "", "PYTHONPATH": ROOT / "src", **variables})
     assert step.finish().ok().stdout.strip() == url

@@ -17,7 +17,7 @@ from accel_actions.wheels import fetch
 from accel_actions.wheels.choosing.python_tags import tags_from
 from accel_actions.wheels.network import download, retry
 from accel_actions.wheels.offer import Offer
-from accel_actions.wheels.request import Request
+from accel_actions.wheels.request import WheelRequest
 from tests.support.github import SIGNATURE, GitHub
 from tests.support.release_wheels import make_wheel
 
@@ -76,7 +76,7 @@ class Fetching(Reporter):
         usual = {"token": TOKEN, "path": str(self.path), "cache_dir": str(self.cache)}
         self._monkeypatch.setenv("GITHUB_REPOSITORY", "org/project" * ("repository" not in inputs))
         try:
-            offer = Offer(Request([wheels], **{**usual, **inputs}), Job({}), self)
+            offer = Offer(WheelRequest([wheels], **{**usual, **inputs}), Job({}), self)
             return fetch.fetch(offer, Job({}), python_with(self.folder / "site-packages"), self)
         except Failure as failure:
             self.log += str(failure)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.fetching import NAME, Fetching
+from tests.support.fetching import NAME
 from tests.support.github import Asset, answer, sha256
 from tests.support.machine import write
 from tests.support.release_wheels import make_wheel
@@ -9,17 +9,9 @@ LARGE = 400_000
 COMPILED = "p-1.0-cp38-cp38-linux_x86_64.whl"
 
 
-@pytest.fixture
-def fetching(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def _in_a_run(monkeypatch, _outside_any_job):
     monkeypatch.setenv("GITHUB_RUN_ID", "1")
-    fetching = Fetching(tmp_path, monkeypatch)
-    with fetching.server():
-        yield fetching
-
-
-@pytest.fixture
-def github(fetching):
-    return fetching.github
 
 
 def gets(fetching, wheel, name="*", **inputs):

@@ -8,23 +8,11 @@ import pytest
 from accel_actions.system.locking import locked
 from accel_actions.wheels import store
 from accel_actions.wheels.network import client, download
-from tests.support.fetching import NAME, Fetching
+from tests.support.fetching import NAME
 from tests.support.github import answer, hang_up, sending, sha256
 
 LARGE = 200_000
 WRONG = "0" * 64
-
-
-@pytest.fixture
-def fetching(tmp_path, monkeypatch):
-    fetching = Fetching(tmp_path, monkeypatch)
-    with fetching.server():
-        yield fetching
-
-
-@pytest.fixture
-def github(fetching):
-    return fetching.github
 
 
 def ranges(github):

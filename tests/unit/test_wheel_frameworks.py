@@ -10,7 +10,7 @@ from accel_actions.system.interpreter import inspect
 from accel_actions.wheels.choosing.framework import installed_in
 from accel_actions.wheels.choosing.marks import marks_in_label
 from tests.support.choosing import choose, chooser, failure
-from tests.support.fetching import Fetching, python_with
+from tests.support.fetching import python_with
 from tests.support.machine import write
 from tests.support.parts import part
 from tests.support.release_wheels import torch_files, torch_wheel
@@ -160,12 +160,10 @@ def test_the_marks_in_a_tag(label, marks):
     assert str(marks_in_label(label)) == marks
 
 
-def test_a_torch_that_is_fetched_too_decides_and_the_one_that_it_replaces_does_not(tmp_path, monkeypatch):
+def test_a_torch_that_is_fetched_too_decides_and_the_one_that_it_replaces_does_not(fetching, github):
     for name, text in torch_files("2.9.0", cuda="13.0").items():
-        write(tmp_path / "site-packages" / name, text)
-    fetching = Fetching(tmp_path, monkeypatch)
-    with fetching.server() as github:
-        torch = torch_wheel(tmp_path, "2.6.0", cuda="12.6", abi=False)
-        github.release("v1", [torch, *map(fetching.wheel, SCHEMES["flash_attn"])])
-        assert "+cu13torch2.9cxx11abiTRUE" in fetching.run("flash_attn").files[0].name
-        assert "+cu12torch2.6cxx11abiFALSE" in fetching.run("flash_attn torch").files[0].name
+        write(fetching.folder / "site-packages" / name, text)
+    torch = torch_wheel(fetching.folder, "2.6.0", cuda="12.6", abi=False)
+    github.release("v1", [torch, *map(fetching.wheel, SCHEMES["flash_attn"])])
+    assert "+cu13torch2.9cxx11abiTRUE" in fetching.run("flash_attn").files[0].name
+    assert "+cu12torch2.6cxx11abiFALSE" in fetching.run("flash_attn torch").files[0].name

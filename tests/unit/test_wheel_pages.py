@@ -3,19 +3,12 @@ import hashlib
 
 import pytest
 
-from tests.support.fetching import NAME, Fetching
+from tests.support.fetching import NAME
 from tests.support.github import Asset, answer, sending, sha256
 from tests.support.packages import serving
 from tests.support.release_wheels import make_wheel
 
 LARGE = 200_000
-
-
-@pytest.fixture
-def fetching(tmp_path, monkeypatch):
-    fetching = Fetching(tmp_path, monkeypatch)
-    with fetching.server():
-        yield fetching
 
 
 @pytest.fixture

@@ -15,11 +15,6 @@ def fetching(tmp_path, monkeypatch):
         yield fetching
 
 
-@pytest.fixture
-def github(fetching):
-    return fetching.github
-
-
 def test_latest_is_what_the_publisher_chose(fetching, github):
     chosen = github.release("v1", [fetching.wheel()])
     github.release("v2", [fetching.wheel()])

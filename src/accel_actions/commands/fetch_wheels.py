@@ -62,11 +62,13 @@ NEEDS_RUNNER_FILES = True
 
 def run(options: Options, reporter: Reporter) -> Result:
     # The root action imports this module for its options, and should not pay for requests unless it fetches.
-    from accel_actions.wheels.fetch import check_after_install, fetch
+    from accel_actions.wheels.fetch import fetch
     from accel_actions.wheels.offer import Offer
-    from accel_actions.wheels.request import Request
+    from accel_actions.wheels.request import WheelRequest
 
-    request = Request(**{name: value for name, value in vars(options).items() if name not in ("install", "python")})
+    request = WheelRequest(
+        **{name: value for name, value in vars(options).items() if name not in ("install", "python")}
+    )
     job = Job()
     python = job_python(job, options.python)
     if not python:
@@ -76,9 +78,8 @@ def run(options: Options, reporter: Reporter) -> Result:
     if options.install and fetched.files:
         from accel_actions.setup.fetched import install_fetched
 
-        install_fetched(fetched.files, job, python, bool(options.python), options.cache_dir, reporter)
-        if fetched.torch_extensions:
-            check_after_install(fetched, job, job_python(job, options.python) or python)
+        python = install_fetched(fetched.files, job, python, bool(options.python), options.cache_dir, reporter)
+        fetched.check_installed(job, python)
     files = list(map(str, fetched.files))
     outputs = {"tag": fetched.tag, "files": files, "path": str(fetched.path), "cache-hit": fetched.cache_hit}
     return Result(outputs, [fetched.table], job.exports())

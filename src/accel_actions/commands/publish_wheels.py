@@ -12,7 +12,7 @@ from accel_actions.reporting import Reporter
 from accel_actions.results import Result, Table
 from accel_actions.wheels.buckets import page
 from accel_actions.wheels.buckets.address import ADDRESS_FORM, read_address
-from accel_actions.wheels.buckets.folder import Folder
+from accel_actions.wheels.buckets.folder import StorageFolder
 from accel_actions.wheels.network.download import size_text
 from accel_actions.wheels.publish import publish
 from accel_actions.wheels.upload import find_wheels, hashed
@@ -39,7 +39,7 @@ def run(options: Options, reporter: Reporter) -> Result:
     address, files = read_address(options.to, "to"), find_wheels(options.files)
     with ThreadPoolExecutor(1) as pool:  # boto3 takes as long to load as a large wheel does to hash
         hashing = pool.submit(hashed, files)
-        folder = Folder(address, Job(), options.cache_dir)
+        folder = StorageFolder(address, Job(), options.cache_dir)
     outcomes = publish(hashing.result(), folder, options.overwrite, reporter)
     rows = [[upload.name, size_text(upload.size), outcome, upload.sha256] for upload, outcome in outcomes.items()]
     table = Table(f"Wheels in {address}", ["File", "Size", "Result", "SHA-256"], rows)

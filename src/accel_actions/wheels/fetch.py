@@ -16,7 +16,7 @@ from accel_actions.reporting import Reporter
 from accel_actions.results import Table
 from accel_actions.system import runner
 from accel_actions.system.interpreter import Interpreter
-from accel_actions.wheels.choosing.chooser import Candidates, Chooser
+from accel_actions.wheels.choosing.chooser import Chooser, ProjectWheels
 from accel_actions.wheels.choosing.framework import framework_of, installed_in, packed_in
 from accel_actions.wheels.choosing.job_build import JobBuild, depends_on_framework
 from accel_actions.wheels.choosing.marks import marks_of
@@ -36,6 +36,15 @@ class Fetched:
     cache_hit: bool  # nothing had to be downloaded
     table: Table
     torch_extensions: list[Wheel]  # those that were chosen by their marks, and not by the user
+
+    def check_installed(self, job: Job, python: Interpreter) -> None:
+        """The installer is free to bring in another torch than the one that the wheels were chosen for."""
+        for wheel in self.torch_extensions:
+            build, marks = JobBuild(job, installed_in(python)), marks_of(wheel)
+            if objection := build.torch_objection(marks) or build.sdk_objection(marks):
+                problem = "A wheel does not fit the torch that was installed with it"
+                remedy = "install a torch that one of the wheels is built for, by its version and its index."
+                raise Failure("no-wheel-fits", problem, [f"{wheel}: {objection}."], remedy=remedy)
 
 
 def fetch(offer: Offer, job: Job, python: Interpreter, reporter: Reporter) -> Fetched:
@@ -71,16 +80,6 @@ def fetch(offer: Offer, job: Job, python: Interpreter, reporter: Reporter) -> Fe
     )
 
 
-def check_after_install(fetched: Fetched, job: Job, python: Interpreter) -> None:
-    """The installer is free to bring in another torch than the one that the wheels were chosen for."""
-    build = JobBuild(job, installed_in(python)) if fetched.torch_extensions else None
-    for wheel in fetched.torch_extensions:
-        if build and (objection := build.torch_objection(marks_of(wheel)) or build.sdk_objection(marks_of(wheel))):
-            problem = f"{wheel} does not fit the torch that was installed with it"
-            remedy = "install a torch that one of the wheels is built for, by its version and its index."
-            raise Failure("no-wheel-fits", problem, [f"{objection[0].upper()}{objection[1:]}."], remedy=remedy)
-
-
 def _is_torch_extension(arrival: Arrival) -> bool:
     marks = marks_of(arrival.wheel)
     return marks.needs_torch or bool(depends_on_framework(marks) and arrival.declared and arrival.declared.needs_torch)
@@ -104,7 +103,7 @@ def _prepared_folder(path: str) -> Path:
     return folder
 
 
-def _truly_named(arrival: Arrival, candidates: Candidates, offer: Offer, chooser: Chooser) -> Wheel:
+def _truly_named(arrival: Arrival, candidates: ProjectWheels, offer: Offer, chooser: Chooser) -> Wheel:
     """The choice went by the name, so the metadata may differ from it only where the version is a placeholder."""
     wheel, declared, warn = arrival.wheel, arrival.declared, chooser.reporter.warning
     if not declared:

@@ -17,13 +17,17 @@ from accel_actions.wheels.choosing.job_build import JobBuild, depends_on_framewo
 from accel_actions.wheels.choosing.marks import marks_of
 from accel_actions.wheels.choosing.patterns import WheelPattern
 from accel_actions.wheels.choosing.python_tags import tags_of
-from accel_actions.wheels.wheel import NAME_FORM, Wheel, read_name
+from accel_actions.wheels.wheel import NAME_FORM, Wheel, read_name, versions_by_project
 
 
-def projects_tied_to_a_framework(globs: Sequence[str]) -> set[str]:
-    """The projects whose best wheel depends on the job's framework."""
+def projects_tied_to_a_framework(globs: Sequence[str]) -> dict[str, set[str]]:
+    """The projects whose best wheel depends on the job's framework, with their versions."""
     wheels = [wheel for text in globs for wheel in _wheels_matching(text)]
-    return {wheel.project for wheel in wheels if depends_on_framework(marks_of(wheel))}
+    return versions_by_project(wheel for wheel in wheels if depends_on_framework(marks_of(wheel)))
+
+
+def frameworks_among(pattern: str) -> set[str]:
+    return {wheel.project for wheel in _wheels_matching(pattern) if framework_of(wheel.project)}
 
 
 def choose_local(globs: Sequence[str], job: Job, python: Interpreter, reporter: Reporter) -> dict[str, list[Path]]:

@@ -8,33 +8,33 @@ from typing import Mapping
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
-from accel_actions.wheels.choosing.chooser import Candidates, by_project
+from accel_actions.wheels.choosing.chooser import ProjectWheels, by_project
 from accel_actions.wheels.choosing.job_build import depends_on_framework
 from accel_actions.wheels.choosing.marks import marks_in_label, marks_of
 from accel_actions.wheels.choosing.patterns import WheelPattern
 from accel_actions.wheels.choosing.refusals import shortened
-from accel_actions.wheels.request import Request
+from accel_actions.wheels.request import WheelRequest
 from accel_actions.wheels.sources import open_source
 from accel_actions.wheels.sources.base import Listed
-from accel_actions.wheels.wheel import NAME_FORM, Wheel, read_listed_name
+from accel_actions.wheels.wheel import NAME_FORM, Wheel, read_listed_name, versions_by_project
 
 
 class Offer:
-    def __init__(self, request: Request, job: Job, reporter: Reporter) -> None:
+    def __init__(self, request: WheelRequest, job: Job, reporter: Reporter) -> None:
         self.request, self._reporter = request, reporter
         self.source = open_source(request, job, reporter)
         self.listing = self.source.list()
         self.wheels = self._matching_wheels()
 
     @property
-    def projects(self) -> set[str]:
-        return {wheel.project for wheel in self.wheels}
+    def projects(self) -> dict[str, set[str]]:
+        return versions_by_project(self.wheels)
 
     @property
     def depends_on_framework(self) -> bool:
         return any(depends_on_framework(marks_of(wheel)) for wheel in self.wheels)
 
-    def candidates(self, markers: dict[str, str], with_variants: bool) -> dict[str, Candidates]:
+    def candidates(self, markers: dict[str, str], with_variants: bool) -> dict[str, ProjectWheels]:
         """By project."""
         wheels = {wheel: item for wheel, item in self.wheels.items() if with_variants or not item.is_variant}
         patterns = [pattern for pattern in self.request.patterns if pattern.applies(markers)]

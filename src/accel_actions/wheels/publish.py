@@ -11,7 +11,7 @@ from typing import Mapping, Sequence
 from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
 from accel_actions.wheels.buckets import page
-from accel_actions.wheels.buckets.folder import Folder, Stored
+from accel_actions.wheels.buckets.folder import StorageFolder, Stored
 from accel_actions.wheels.buckets.writer import Writer
 from accel_actions.wheels.network.connections import in_parallel
 from accel_actions.wheels.network.download import size_text
@@ -21,7 +21,7 @@ _PAGE_TRIES = 100
 _CONDITIONAL_TRIES = 5  # some servers fail every If-Match
 
 
-def publish(uploads: Sequence[Upload], folder: Folder, overwrite: bool, reporter: Reporter) -> dict[Upload, str]:
+def publish(uploads: Sequence[Upload], folder: StorageFolder, overwrite: bool, reporter: Reporter) -> dict[Upload, str]:
     """What became of each."""
     _read_page(folder)
     before = dict(zip(uploads, in_parallel(lambda upload: _stored(folder, upload), uploads)))
@@ -44,7 +44,7 @@ def publish(uploads: Sequence[Upload], folder: Folder, overwrite: bool, reporter
     return {upload: written.get(upload, "already there") for upload in uploads}
 
 
-def _stored(folder: Folder, upload: Upload) -> Stored | None:
+def _stored(folder: StorageFolder, upload: Upload) -> Stored | None:
     """Another tool's upload has no hash with it, so it is read if its size leaves a doubt."""
     stored = folder.look_at(upload.name)
     if not stored or stored.sha256 or stored.size != upload.size or not (answer := folder.open(upload.name)):
@@ -56,7 +56,7 @@ def _stored(folder: Folder, upload: Upload) -> Stored | None:
     return replace(stored, sha256=state.hexdigest())
 
 
-def _read_page(folder: Folder) -> tuple[str, str | None]:
+def _read_page(folder: StorageFolder) -> tuple[str, str | None]:
     """Its text and its ETag, which is None if there is no page yet."""
     answer = folder.open(page.NAME)
     if not answer:
@@ -69,7 +69,7 @@ def _read_page(folder: Folder) -> tuple[str, str | None]:
     return text, answer.get("ETag", "")
 
 
-def _write_page(folder: Folder, writer: Writer, known: dict[str, Stored]) -> None:
+def _write_page(folder: StorageFolder, writer: Writer, known: dict[str, Stored]) -> None:
     """Ends only on a page that agrees with a listing made after it was read.
 
     So whichever job writes last leaves it complete, even where the service ignores conditions.
@@ -88,7 +88,7 @@ def _write_page(folder: Folder, writer: Writer, known: dict[str, Stored]) -> Non
     raise Failure("storage-failed", problem, ["The wheels are uploaded."], remedy="run the job again.")
 
 
-def _wheels_in(folder: Folder, known: Mapping[str, Stored], old_page: str) -> dict[str, Stored]:
+def _wheels_in(folder: StorageFolder, known: Mapping[str, Stored], old_page: str) -> dict[str, Stored]:
     """Only a file that is new to both us and the page is asked for its hash."""
     listed = {name: stored for name, stored in folder.list()[0].items() if name.endswith(".whl")}
     wheels = _still_true(known, listed)
@@ -103,7 +103,7 @@ def _still_true(records: Mapping[str, Stored], listed: Mapping[str, Stored]) -> 
     return {name: item for name, item in records.items() if item.etag and replace(item, sha256="") == listed.get(name)}
 
 
-def _name_taken(uploads: Sequence[Upload], folder: Folder, note: str) -> Failure:
+def _name_taken(uploads: Sequence[Upload], folder: StorageFolder, note: str) -> Failure:
     return Failure(
         "name-taken",
         f"{folder.address} has other bytes under the name {uploads[0].name}",

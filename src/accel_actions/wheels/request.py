@@ -1,4 +1,4 @@
-"""What to fetch. Making a Request checks the inputs, before any work is done."""
+"""What to fetch. Making a WheelRequest checks the inputs, before any work is done."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _SERVER = r"([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?"
 
 
 @dataclass
-class Request:
+class WheelRequest:
     wheels: Sequence[str]
     from_: str = field(default="", repr=False)
     repository: str = ""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import Iterator
+from typing import Iterable, Iterator
 
 from packaging.tags import Tag
 from packaging.utils import BuildTag, parse_wheel_filename
@@ -34,6 +34,13 @@ class Wheel:
     @property
     def is_pure(self) -> bool:
         return all(tag.platform == "any" for tag in self.tags)
+
+
+def versions_by_project(wheels: Iterable[Wheel]) -> dict[str, set[str]]:
+    versions: dict[str, set[str]] = {}
+    for wheel in wheels:
+        versions.setdefault(wheel.project, set()).add(wheel.version.public)
+    return versions
 
 
 def read_name(file_name: str, source: str) -> Wheel | None:

@@ -22,7 +22,7 @@ class Stored:
     sha256: str = ""  # a listing does not say
 
 
-class Folder:
+class StorageFolder:
     def __init__(self, address: Address, job: Job, cache_dir: str) -> None:
         self.address = address
         # boto3 loads a great many objects that are never garbage. Collecting them would cost a quarter of a warm step.

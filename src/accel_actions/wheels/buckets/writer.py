@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import contextmanager
 from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar
 
-from accel_actions.wheels.buckets.folder import Folder
+from accel_actions.wheels.buckets.folder import StorageFolder
 from accel_actions.wheels.buckets.session import UPLOAD_CONNECTIONS, StorageError
 from accel_actions.wheels.upload import Upload
 
@@ -17,7 +17,7 @@ _CONDITION_FAILED = (409, 412)
 
 
 class Writer:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: StorageFolder) -> None:
         self._folder = folder
         self.has_conditions = folder.session.service.has_conditions
 

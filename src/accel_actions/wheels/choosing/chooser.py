@@ -40,7 +40,7 @@ _WHY_IT_LOST = (
 
 
 @dataclass(frozen=True)
-class Candidates:
+class ProjectWheels:
     """One project's wheels, and the patterns that matched them."""
 
     wheels: Sequence[Wheel]
@@ -50,7 +50,7 @@ class Candidates:
         return any(pattern.names_in_full(wheel) for pattern in self.patterns)
 
 
-def by_project(matches: Mapping[WheelPattern, Sequence[Wheel]]) -> dict[str, Candidates]:
+def by_project(matches: Mapping[WheelPattern, Sequence[Wheel]]) -> dict[str, ProjectWheels]:
     """A narrow pattern beside a wide one narrows the choice. Patterns with nothing in common pool their wheels."""
     projects: dict[str, dict[WheelPattern, list[Wheel]]] = defaultdict(lambda: defaultdict(list))
     for pattern, wheels in matches.items():
@@ -60,7 +60,7 @@ def by_project(matches: Mapping[WheelPattern, Sequence[Wheel]]) -> dict[str, Can
     for project, found in projects.items():
         pooled = list(dict.fromkeys(wheel for wheels in found.values() for wheel in wheels))
         common = set(pooled).intersection(*found.values())
-        candidates[project] = Candidates([wheel for wheel in pooled if wheel in common] or pooled, list(found))
+        candidates[project] = ProjectWheels([wheel for wheel in pooled if wheel in common] or pooled, list(found))
     return candidates
 
 
@@ -71,7 +71,7 @@ class Chooser:
     reporter: Reporter
     prerelease: bool = False
 
-    def choose(self, candidates: Candidates) -> Wheel:
+    def choose(self, candidates: ProjectWheels) -> Wheel:
         """Of wheels that differ in nothing that counts, the first wins."""
         objections = {wheel: self.objection(wheel, candidates.patterns) for wheel in candidates.wheels}
         fitting = [wheel for wheel in objections if not objections[wheel]]

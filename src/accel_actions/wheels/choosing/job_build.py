@@ -17,7 +17,7 @@ from accel_actions.wheels.choosing.marks import ABI_NAMES, Marks, as_local_versi
 
 
 @dataclass(frozen=True)
-class Sdk:
+class JobSdk:
     vendor: Accelerator
     version: Numbers = ()  # empty where it is unknown, or the vendor's builds have none
     origin: str = ""
@@ -33,10 +33,10 @@ class Sdk:
         return (builds.driver_can_run if self.is_drivers else builds.can_run)(built_for, self.version)
 
 
-def read_sdk_tag(tag: str, preferred: Accelerator | None = None, input_name: str = "sdk-tag") -> Sdk:
+def read_sdk_tag(tag: str, preferred: Accelerator | None = None, input_name: str = "sdk-tag") -> JobSdk:
     for vendor in (preferred, *ACCELERATORS.values()):
         if vendor and (version := vendor.builds.read_tag(as_local_version(tag))) is not None:
-            return Sdk(vendor, version)
+            return JobSdk(vendor, version)
     accepts = f"the SDK as wheels name it, or one of {', '.join(ACCELERATORS)}; see docs/vendors.md"
     raise BadInput(input_name, f"{tag!r} names no SDK", accepts)
 
@@ -62,25 +62,25 @@ class JobBuild:
         return sdk if not self.torch or str(self.torch) in sdk else f"{sdk} with {self.torch}"
 
     @cached_property
-    def sdk(self) -> Sdk | None:
+    def sdk(self) -> JobSdk | None:
         state = self._job.state
         vendor = ACCELERATORS.get(state.accelerator)
         if self.given_tag:
             return read_sdk_tag(self.given_tag, vendor)
-        host = read_sdk_tag(state.sdk_tag, vendor) if state.sdk_tag else Sdk(vendor) if vendor else None
+        host = read_sdk_tag(state.sdk_tag, vendor) if state.sdk_tag else JobSdk(vendor) if vendor else None
         for sdk in filter(None, map(_sdk_of, self._frameworks)):
             if sdk.version and sdk.vendor.builds.comes_with_frameworks and vendor in (None, sdk.vendor):
                 host_says_more = host and len(sdk.version) == 1 and host.version[:1] == sdk.version
                 return host if host_says_more else sdk
         if host and not host.version and (newest := host.vendor.builds.driver_sdk_version(self._job)):
-            return Sdk(host.vendor, newest, "the driver", is_drivers=True)
+            return JobSdk(host.vendor, newest, "the driver", is_drivers=True)
         return host
 
     @property
     def has_accelerator(self) -> bool:
         return bool(self.sdk and not isinstance(self.sdk.vendor, Cpu))
 
-    def sdk_for(self, marks: Marks) -> Sdk | None:
+    def sdk_for(self, marks: Marks) -> JobSdk | None:
         """An extension links against torch's libraries, so even a torch that is wrong for the host decides."""
         theirs = _sdk_of(self.torch) if self.torch and marks.needs_torch and not self.given_tag else None
         if theirs and (not self.sdk or self.sdk.vendor.builds.comes_with_frameworks):
@@ -120,5 +120,5 @@ class JobBuild:
         return marks.torch in dated, *marks.torch[:2], -patch_gap, marks.cxx11_abi is not None
 
 
-def _sdk_of(framework: Framework) -> Sdk | None:
-    return next((Sdk(ACCELERATORS[name], version, str(framework)) for name, version in framework.sdks.items()), None)
+def _sdk_of(framework: Framework) -> JobSdk | None:
+    return next((JobSdk(ACCELERATORS[name], version, str(framework)) for name, version in framework.sdks.items()), None)

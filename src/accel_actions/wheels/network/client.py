@@ -20,7 +20,7 @@ TIMEOUT = (10, 20)  # seconds to connect, and of silence
 _REDIRECTS = 10
 
 
-class Refused(Failure):
+class ServerRefusal(Failure):
     """The source's own server says no, so trying again would not help."""
 
     status = 0
@@ -80,12 +80,14 @@ class Client:
         if status >= 500 or status in (408, 429) or not self._is_home(response.url):
             return TryAgain(evidence[0])
         if status in (401, 403):
-            refusal = Refused("access-denied", f"{host} refused the request", evidence, remedy=self._access_remedy)
+            refusal = ServerRefusal(
+                "access-denied", f"{host} refused the request", evidence, remedy=self._access_remedy
+            )
         elif status in (404, 410):
             problem = "The file was deleted or replaced a moment ago, or this job may not download it"
-            refusal = Refused("wheel-not-found", problem, evidence, remedy="run the job again.")
+            refusal = ServerRefusal("wheel-not-found", problem, evidence, remedy="run the job again.")
         else:
-            refusal = Refused("unexpected-answer", f"{host} did not accept the request", evidence)
+            refusal = ServerRefusal("unexpected-answer", f"{host} did not accept the request", evidence)
         refusal.status = status
         return refusal
 

@@ -13,7 +13,7 @@ from requests import Response
 
 from accel_actions.reporting import Reporter
 from accel_actions.system.process import TimedOut
-from accel_actions.wheels.network.client import Client, Refused
+from accel_actions.wheels.network.client import Client, ServerRefusal
 from accel_actions.wheels.network.connections import Connections, Crowded
 from accel_actions.wheels.network.remote import AS_STORED, Damaged, RemoteFile, extent_of, strong_etag
 from accel_actions.wheels.network.retry import CutShort, TryAgain, retrying
@@ -91,7 +91,7 @@ class _Transfer:
         before = piece.position
         try:
             self._request(piece)
-        except Refused as refusal:
+        except ServerRefusal as refusal:
             if not self._is_divided:
                 raise
             self._give_way(TryAgain(refusal.evidence[0]))  # it has served this file, so it may again

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
-from accel_actions.wheels.request import Request
+from accel_actions.wheels.request import WheelRequest
 from accel_actions.wheels.sources.base import Source
 
 
-def open_source(request: Request, job: Job, reporter: Reporter) -> Source:
+def open_source(request: WheelRequest, job: Job, reporter: Reporter) -> Source:
     if request.kind == "page":
         from accel_actions.wheels.sources.page import Page
 

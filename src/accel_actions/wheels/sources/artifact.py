@@ -14,10 +14,10 @@ from accel_actions.reporting import Reporter
 from accel_actions.wheels.choosing.marks import marks_in_label
 from accel_actions.wheels.choosing.refusals import shortened
 from accel_actions.wheels.contents import BROKEN_ARCHIVE, METADATA
-from accel_actions.wheels.network.client import Refused
+from accel_actions.wheels.network.client import ServerRefusal
 from accel_actions.wheels.network.connections import in_parallel
 from accel_actions.wheels.network.remote import RemoteFile, RemoteTail, look_at, read_digest
-from accel_actions.wheels.request import Request
+from accel_actions.wheels.request import WheelRequest
 from accel_actions.wheels.sources.base import Listed, Listing, Source
 from accel_actions.wheels.sources.github import GitHubApi
 
@@ -31,7 +31,7 @@ class Artifact:
 
 
 class Artifacts(Source):
-    def __init__(self, request: Request, reporter: Reporter) -> None:
+    def __init__(self, request: WheelRequest, reporter: Reporter) -> None:
         self._request, self._reporter = request, reporter
         self._api = GitHubApi(request, "actions", reporter)
         self._run = f"run {request.run_id} of {request.repository}"
@@ -84,7 +84,7 @@ class Artifacts(Source):
         try:
             pages = self._api.pages(url, lambda page: [*map(self._artifact, page["artifacts"])])
             return [artifact for page in pages for artifact in page]
-        except Refused as refusal:
+        except ServerRefusal as refusal:
             if refusal.status != 404:
                 raise
             problem = f"There is no {self._run}, or this job has no access to it"

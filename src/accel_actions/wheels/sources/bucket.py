@@ -5,19 +5,19 @@ from __future__ import annotations
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.wheels.buckets.address import read_address
-from accel_actions.wheels.buckets.folder import Folder
+from accel_actions.wheels.buckets.folder import StorageFolder
 from accel_actions.wheels.network.client import Client
 from accel_actions.wheels.network.remote import Digest, RemoteFile
-from accel_actions.wheels.request import Request
+from accel_actions.wheels.request import WheelRequest
 from accel_actions.wheels.sources.base import Listed, Listing, Source
 
 _CONNECTIONS = 32  # object stores limit each connection, and expect many
 
 
 class BucketFolder(Source):
-    def __init__(self, request: Request, job: Job) -> None:
+    def __init__(self, request: WheelRequest, job: Job) -> None:
         self._input = request.input("from")
-        self._folder = Folder(read_address(request.from_, self._input), job, request.cache_dir)
+        self._folder = StorageFolder(read_address(request.from_, self._input), job, request.cache_dir)
         self._client: Client | None = None
 
     @property

@@ -10,9 +10,9 @@ from requests import Response
 
 from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
-from accel_actions.wheels.network.client import Client, Refused, host_of, retry_after
+from accel_actions.wheels.network.client import Client, ServerRefusal, host_of, retry_after
 from accel_actions.wheels.network.retry import RateLimited, retrying
-from accel_actions.wheels.request import Request
+from accel_actions.wheels.request import WheelRequest
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ class _Throttled(RateLimited):
 
 
 class GitHubApi(Client):
-    def __init__(self, request: Request, permission: str, reporter: Reporter) -> None:
+    def __init__(self, request: WheelRequest, permission: str, reporter: Reporter) -> None:
         remedy = f"give the job `{permission}: read`, or set {request.input('token')} to a valid token that has it."
         super().__init__(request.api_url, request.token and f"Bearer {request.token}", remedy)
         self.repository_url = f"{request.api_url}/repos/{request.repository}"
@@ -46,7 +46,7 @@ class GitHubApi(Client):
         while url not in seen:
             try:
                 items, following = self.read(url, parse)
-            except Refused as refusal:
+            except ServerRefusal as refusal:
                 if refusal.status != 422 or len(seen) == 1:
                     raise
                 self._reporter.info(f"GitHub lists only the newest {100 * (len(seen) - 1):,} entries.")

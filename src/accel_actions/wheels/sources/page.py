@@ -14,10 +14,10 @@ from requests.utils import get_netrc_auth
 from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
 from accel_actions.wheels.links import Links
-from accel_actions.wheels.network.client import Client, Refused, host_of
+from accel_actions.wheels.network.client import Client, ServerRefusal, host_of
 from accel_actions.wheels.network.remote import RemoteFile, look_at, read_digest
 from accel_actions.wheels.network.retry import retrying
-from accel_actions.wheels.request import Request
+from accel_actions.wheels.request import WheelRequest
 from accel_actions.wheels.sources.base import Listed, Listing, Source
 
 _LARGEST_PAGE = 128 * 2**20
@@ -25,7 +25,7 @@ _HEADERS = {"Accept": "text/html, application/vnd.pypi.simple.v1+html, */*;q=0.1
 
 
 class Page(Source):
-    def __init__(self, request: Request, reporter: Reporter) -> None:
+    def __init__(self, request: WheelRequest, reporter: Reporter) -> None:
         parts = urlsplit(request.from_)
         self._url = parts._replace(netloc=host_of(request.from_)).geturl()
         self._shown = f"{parts.scheme}://{host_of(self._url)}{parts.path}"  # its query may be a signature
@@ -54,7 +54,7 @@ class Page(Source):
             raise Failure("unexpected-answer", problem, remedy="have the page link to it by https, or add its hash.")
         try:
             size, etag = look_at(file, self._client, self._reporter)
-        except Refused as refusal:
+        except ServerRefusal as refusal:
             refusal.evidence.insert(0, f"{self._shown} links to {file.name}.")
             raise
         # A date is no proof: it counts whole seconds, and copying often keeps it.
@@ -70,7 +70,7 @@ class Page(Source):
                     if len(body) > _LARGEST_PAGE:
                         raise Failure("unexpected-answer", f"{self._shown} is too large to be a page of links")
                 return response.url, body.decode(errors="replace")
-        except Refused as refusal:
+        except ServerRefusal as refusal:
             if refusal.status not in (404, 410):
                 raise
             problem, remedy = f"There is no page at {self._shown}", f"correct {self._input}."

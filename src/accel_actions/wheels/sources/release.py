@@ -13,9 +13,9 @@ from urllib.parse import quote
 from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
 from accel_actions.wheels.choosing.marks import marks_in, marks_in_label, words_besides_marks
-from accel_actions.wheels.network.client import Refused
+from accel_actions.wheels.network.client import ServerRefusal
 from accel_actions.wheels.network.remote import RemoteFile, read_digest
-from accel_actions.wheels.request import Request
+from accel_actions.wheels.request import WheelRequest
 from accel_actions.wheels.sources.base import Listed, Listing, Source
 from accel_actions.wheels.sources.github import GitHubApi
 from accel_actions.wheels.wheel import read_listed_name
@@ -34,7 +34,7 @@ class Release:
 
 
 class Releases(Source):
-    def __init__(self, request: Request, reporter: Reporter) -> None:
+    def __init__(self, request: WheelRequest, reporter: Reporter) -> None:
         self._request = request
         self._api = GitHubApi(request, "contents", reporter)
         self._url = f"{self._api.repository_url}/releases"
@@ -57,7 +57,7 @@ class Releases(Source):
                 for other in self._newest(pages=1) if direct else self._all:
                     if self._is_wanted(other) and _is_variant(other, release):
                         items += (replace(item, is_variant=True) for item in self._assets(other))
-        except Refused as refusal:
+        except ServerRefusal as refusal:
             raise self._no_repository(refusal) if refusal.status == 404 else refusal from None
         elsewhere = f"set {request.input('tag')} to another release or to a glob such as 'product-v*'"
         return Listing(f"release {release.tag} of {request.repository}", items, elsewhere, release.tag)
@@ -69,7 +69,7 @@ class Releases(Source):
         path = "latest" if self._wants_latest else f"tags/{quote(self._exact_tag, safe='')}"
         try:
             return self._api.read(f"{self._url}/{path}", _release)[0]
-        except Refused as refusal:
+        except ServerRefusal as refusal:
             if refusal.status != 404:
                 raise
         return None
@@ -102,7 +102,7 @@ class Releases(Source):
         assets = release.assets or (asset for page in pages for asset in page)
         return (replace(asset, label=release.tag) for asset in assets)
 
-    def _no_repository(self, refusal: Refused) -> Failure:
+    def _no_repository(self, refusal: ServerRefusal) -> Failure:
         request = self._request
         return Failure(
             "repository-not-found",

@@ -1,0 +1,26 @@
+"""The fetch phase."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from accel_actions.job import Job
+from accel_actions.setup.call import Call
+from accel_actions.setup.install import python_to_be
+
+if TYPE_CHECKING:
+    from accel_actions.setup.environment import Environment
+    from accel_actions.wheels.fetch import Fetched
+    from accel_actions.wheels.request import WheelRequest
+
+
+def fetch_for(call: Call, environment: Environment, building: Job, request: WheelRequest) -> Fetched:
+    """Chooses for the frameworks that the call is about to install. Finding those out is slow, so only if it matters."""
+    from accel_actions.wheels.choosing.framework import PROJECTS
+    from accel_actions.wheels.fetch import fetch
+    from accel_actions.wheels.offer import Offer
+
+    offer, python = Offer(request, building, call.reporter), environment.python
+    if offer.depends_on_framework:
+        python = python_to_be(call, environment, building, PROJECTS, without=offer.projects)
+    return fetch(offer, building, python, call.reporter)
