@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, ContextManager
 
 from accel_actions import accelerators
@@ -17,17 +16,17 @@ from accel_actions.options import BOOLEAN, option, same_as
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result
 from accel_actions.setup.call import begin
+from accel_actions.setup.fetch import fetch_for
 from accel_actions.setup.install import install_packages
 from accel_actions.setup.interpreter import enter_environment, python_so_far
 from accel_actions.setup.outcome import conclude, describe
 from accel_actions.setup.sdk import find_sdk, install_sdk, settle_sdk
 from accel_actions.setup.variables import activated, stop_if_there_is_no_device
-from accel_actions.system.interpreter import Interpreter
 from accel_actions.verification.requirements import Memory, Requirements
 
 if TYPE_CHECKING:
     from accel_actions.claims.claim import Claimed
-    from accel_actions.wheels.request import Request
+    from accel_actions.wheels.request import WheelRequest
 
 
 @dataclass(frozen=True)
@@ -78,9 +77,12 @@ def run(options: Options, reporter: Reporter) -> Result:
         if call.wants_environment:
             environment = enter_environment(call, sdk, python)
             building = activated(call, sdk, environment.python)
-            wheels = _fetch(request, building, environment.python, reporter, result) if request else []
-            python, packages = install_packages(call, environment, building, wheels)
+            fetched = fetch_for(call, environment, building, request) if request else None
+            result.add(Result({"wheels-tag": fetched.tag}, [fetched.table]) if fetched else Result())
+            python, packages = install_packages(call, environment, building, fetched.files if fetched else ())
             result.add(packages)
+            if fetched:
+                fetched.check_installed(building, python)
         job = activated(call, settle_sdk(call, sdk, python), python, is_final=True)
         result.add(describe(job, python))
         if options.claim_devices is not None:
@@ -90,19 +92,10 @@ def run(options: Options, reporter: Reporter) -> Result:
     return conclude(result, job)
 
 
-def _fetch(request: Request, job: Job, python: Interpreter, reporter: Reporter, result: Result) -> list[Path]:
-    from accel_actions.wheels.fetch import fetch
-    from accel_actions.wheels.offer import Offer
+def _wheel_request(options: Options) -> WheelRequest:
+    from accel_actions.wheels.request import WheelRequest
 
-    fetched = fetch(Offer(request, job, reporter), job, python, reporter)
-    result.add(Result({"wheels-tag": fetched.tag}, [fetched.table]))
-    return fetched.files
-
-
-def _wheel_request(options: Options) -> Request:
-    from accel_actions.wheels.request import Request
-
-    return Request(
+    return WheelRequest(
         wheels=options.wheels,
         from_=options.wheels_from,
         repository=options.wheels_repository,

@@ -42,11 +42,15 @@ def python_to_be(
 
     `without` are the projects that have yet to be chosen. If the rest cannot be resolved, the install will say why.
     """
-    from accel_actions.setup.packages import wheel_globs
+    from accel_actions.setup.packages import wheel_globs, with_wheels_chosen
+    from accel_actions.wheels.local import frameworks_among
 
     arguments = _arguments(call, building)
     globs = wheel_globs(arguments)
-    arguments = [argument for argument in arguments if argument not in globs]
+    waiting = [name for name, (pattern, _) in globs.items() if frameworks_among(pattern) <= set(without)]
+    arguments = [argument for argument in arguments if argument not in waiting]
+    if len(waiting) < len(globs):
+        arguments = with_wheels_chosen(arguments, building, environment.python, call.reporter)
     return _installation(call, environment, building, arguments).preview(projects, without)
 
 
