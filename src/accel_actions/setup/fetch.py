@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def fetch_for(call: Call, environment: Environment, building: Job, request: WheelRequest) -> Fetched:
-    """Chooses for the frameworks that the call is about to install. Finding those out is slow, so only if it matters."""
+    """Chooses for the frameworks that the call is about to install. That is slow to find out, so only if need be."""
     from accel_actions.wheels.choosing.framework import PROJECTS
     from accel_actions.wheels.fetch import fetch
     from accel_actions.wheels.offer import Offer
