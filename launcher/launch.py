@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 
+gc.set_threshold(100_000)  # loading modules makes many objects and no garbage
 signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback while we start; the command line sets its own handler
 
 # ruff: noqa: E402
@@ -78,7 +80,9 @@ def main() -> int:
     restore_job_variables()
     from accel_actions import cli
 
-    return cli.main()
+    status = cli.main()
+    gc.freeze()  # spares the collections of Python's own shutdown
+    return status
 
 
 if __name__ == "__main__":

@@ -4,21 +4,18 @@ import os
 import site
 import sys
 
-# A json.py or a types.py on PYTHONPATH must not replace the standard one.
-sys.path.insert(0, os.path.dirname(os.__file__))
-import json
-from importlib.util import find_spec
-
-del sys.path[0]
-
 
 def location(module: str) -> "str | None":
-    try:
-        spec = find_spec(module)
-    except Exception:
-        return None
-    # A bare folder with the same name, such as a source checkout, is found as a namespace package.
-    return os.path.dirname(spec.origin) if spec and spec.origin and spec.has_location else None
+    """As importlib.util.find_spec does it. Importing that, or json, would double the time of this script."""
+    for finder in sys.meta_path:
+        try:
+            spec = finder.find_spec(module, None)
+        except Exception:
+            continue
+        if spec:
+            # A bare folder with the same name, such as a source checkout, is found as a namespace package.
+            return os.path.dirname(spec.origin) if spec.origin and spec.has_location else None
+    return None
 
 
 sys.path = [folder for folder in sys.path if folder != os.path.dirname(os.path.realpath(__file__))]
@@ -35,4 +32,4 @@ description = {
     "is_free_threaded": "t" in getattr(sys, "abiflags", ""),
     "modules": {module: folder for module, folder in zip(sys.argv[1:], map(location, sys.argv[1:])) if folder},
 }
-print("\n@@accel-actions@@" + json.dumps(description))
+print("\n@@accel-actions@@" + ascii(description))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 from contextlib import suppress
@@ -61,7 +62,7 @@ def normalised(project: str) -> str:
 def inspect(executable: str, job: Job, deadline: Deadline | None = None) -> Interpreter:
     script = Path(probes.__file__).with_name("interpreter.py")
     finished = run([executable, "-B", script, *_MODULES], deadline or Deadline(60), job.variables, what=executable)
-    description = probes.findings_in(finished.stdout)
+    description = finished.stdout.partition(probes.MARK)[2].partition("\n")[0]
     if not description:
         raise Failure(
             "python-unusable",
@@ -69,7 +70,7 @@ def inspect(executable: str, job: Job, deadline: Deadline | None = None) -> Inte
             [f"It {finished.ending}.", finished.tail()],
             remedy="put a working Python first on PATH, or set python-version.",
         )
-    return Interpreter(**description)
+    return Interpreter(**ast.literal_eval(description))
 
 
 def job_python(job: Job, named: str = "", deadline: Deadline | None = None) -> Interpreter | None:
