@@ -128,6 +128,13 @@ def test_a_wrong_value_is_final_and_hides_no_other_device(machine, vendor):
     assert judge.sickness(bench.inventory(compute=True)).cause == "device-unhealthy"
 
 
+@pytest.mark.parametrize("vendor", ["rocm", "maca", "npu"])
+def test_a_runtime_that_sees_fewer_than_are_exposed_warns(machine, vendor):
+    machine.make_container()
+    bench = bench_of(vendor, machine, 2).set(FAKE_DEVICES="1")
+    assert bench.verify()["device-count"] == 1 and "sees 1 of the 2" in bench.warnings[0]
+
+
 @pytest.mark.parametrize("accelerator", VENDORS)
 def test_a_machine_without_it_fails_before_any_framework_computes(job, machine, scratch, accelerator):
     vendors.add_cloud_devices(machine)

@@ -48,7 +48,7 @@ def test_all_gpus_compute_at_the_same_time(verify):
         "accelerator": "cuda",
         "device-count": "4",
         "device-ids": "0,1,2,3",
-        "device-masks": ",".join(f"GPU-00000000-0000-0000-0000-{number:012}" for number in range(4)),
+        "device-masks": "0,1,2,3",
         "pytest-args": "",
         "device-name": "NVIDIA H100 80GB HBM3",
         "device-memory": "81559",
@@ -182,6 +182,7 @@ def test_a_busy_gpu_is_waited_for(verify, scratch):
 def test_name_and_size_requirements(verify):
     verify({"device-name": "*h100*", "min-free-memory": "79GiB"}).ok()
     assert "'*H100*'" in verify({"device-name": "H100"}).failed("wrong-device").error
+    assert "'*H100*'" in verify({"device-name": "*H100"}).failed("wrong-device").error
     verify({"device-name": "*A100*"}).failed("wrong-device")
     assert "81559 MiB in all" in verify({"min-free-memory": "100GiB", "wait": 600}).failed("wrong-device").error
 
@@ -210,6 +211,7 @@ def raising(message):
     [
         ({"runs_on": "cpu"}, "framework-error", "Work meant for cuda:0 ran on cpu"),
         ({"drift": 0.5}, "device-unhealthy", "wrong value"),
+        (raising("CUDA error: uncorrectable ECC error encountered"), "device-unhealthy", "Fix on the runner"),
         ({"devices": 0}, "framework-error", "lists no GPU"),
         ({"build": {"hip": "6.2"}}, "framework-cpu-only", "built for rocm"),
         ({"version": "2.8.0+metax3.5"}, "framework-cpu-only", "built for maca"),

@@ -42,14 +42,30 @@ def test_a_card_that_computes_only_warns(verify, env, words):
 
 def test_fewer_gpus_than_the_machine_exposes(verify, machine):
     machine.node("/dev/nvidia1")
-    assert "sees 1 of this machine's 2 GPUs" in warnings(verify().ok())
+    assert "sees 1 of the 2 GPUs" in warnings(verify().ok())
+    assert "sees 1 of the 2 GPUs" in warnings(verify(CUDA_VISIBLE_DEVICES="0,1,2").ok())
     assert not warnings(verify(CUDA_VISIBLE_DEVICES=0).ok())
 
 
 def test_a_neighbours_lost_gpu_is_not_the_jobs(verify):
     neighbour = {"FAKE_LOST_GPUS": 1, "CUDA_VISIBLE_DEVICES": 0}
-    assert report(verify(**neighbour).ok())["devices"][0]["row-remap-failed"] == 0
+    step = verify(**neighbour).ok()
+    assert report(step)["devices"][0]["row-remap-failed"] == 0 and "may now mean other GPUs" in warnings(step)
+    assert not warnings(verify(FAKE_LOST_GPUS=1, CUDA_VISIBLE_DEVICES=report(step)["devices"][0]["mask"]).ok())
     verify(FAKE_REMAP_FAILED=1, **neighbour).failed("device-unhealthy")
+
+
+@pytest.mark.parametrize("error", [15, 999])
+@pytest.mark.parametrize("mask", [None, "0,1", ",".join(f"GPU-00000000-0000-0000-0000-{n:012}" for n in (0, 1))])
+def test_a_job_that_is_short_of_a_lost_gpu_fails(verify, mask, error):
+    step = verify(FAKE_LOST_GPUS=1, FAKE_LOST_ERROR=error, CUDA_VISIBLE_DEVICES=mask).failed("device-unhealthy")
+    assert "GPU 1 (unknown GPU) is lost" in step.error
+
+
+def test_a_slow_import_does_not_convict_the_runner(verify, scratch):
+    env = {"PYTHONPATH": install_frameworks(scratch / "site", "torch")}
+    env["FAKE_TORCH"] = json.dumps({"on_import": "import time; time.sleep(60)"})
+    assert "only needs more time" in verify({"after-failure": True, "timeout": 3}, **env).ok().summary
 
 
 def test_the_jobs_own_lost_gpu_fails_under_a_mask_and_counts_once_without(verify):

@@ -11,7 +11,6 @@ from tests.support import fake_cuda, vendors
 from tests.support.machine import write
 from tests.support.vendor_calls import Bench
 
-UUIDS = [f"GPU-00000000-0000-0000-0000-{number:012x}" for number in range(4)]
 # A plugin is loaded before any conftest or test, so what it sees is what a framework's import would.
 PLUGIN = """
 import os
@@ -35,25 +34,30 @@ def test_each_worker_has_one_of_the_jobs_devices_and_returns_to_it_after_a_crash
         LD_LIBRARY_PATH=fake_cuda.build_driver(scratch / "driver"), FAKE_GPUS="4", CUDA_VISIBLE_DEVICES="2,3"
     )
     outputs = job.uses(".", {"workers-per-device": 2}).ok().outputs
-    assert (outputs["device-ids"], outputs["device-masks"]) == ("0,1", ",".join(UUIDS[2:]))
+    assert (outputs["device-ids"], outputs["device-masks"]) == ("0,1", "2,3")
     write(job.workspace / "early.py", PLUGIN)
     write(job.workspace / "test_all.py", TESTS)
     command = f"{sys.executable} -m pytest -p early $ARGUMENTS"
     assert "1 failed, 15 passed" in job.run(command, {"ARGUMENTS": outputs["pytest-args"], "PYTHONPATH": "."}).stdout
-    expected = [*UUIDS[2:] * 2, (job.workspace / "crashed").read_text().strip()]
+    expected = [*"2323", (job.workspace / "crashed").read_text().strip()]
     started = (job.workspace / "started").read_text().splitlines()
-    assert Counter(started) == Counter(f"{uuid} 0.375" for uuid in expected)
+    assert Counter(started) == Counter(f"{mask} 0.375" for mask in expected)
 
 
 def arguments(bench, per_device):
     return workers.pytest_arguments(bench.vendor, bench.inventory(), bench.job, per_device).split()[1:]
 
 
-def test_the_innermost_rocm_mask_is_narrowed_and_the_jobs_own_share_is_divided(machine):
+def test_hips_masks_are_narrowed_alike_and_the_jobs_own_share_is_divided(machine):
     bench = Bench("rocm", machine, vendors.rocm(machine, 8)).set(XLA_CLIENT_MEM_FRACTION=".9")
-    bench.set(ROCR_VISIBLE_DEVICES="4,5,6", HIP_VISIBLE_DEVICES="2")
-    variables = ["HIP_VISIBLE_DEVICES=2", "XLA_CLIENT_MEM_FRACTION=0.3", "TF_FORCE_GPU_ALLOW_GROWTH=true"]
-    assert arguments(bench, 3) == ["//env:".join(["--tx=popen", *variables])] * 3
+    bench.set(ROCR_VISIBLE_DEVICES="4,5,6", HIP_VISIBLE_DEVICES="2,0", CUDA_VISIBLE_DEVICES="2,0")
+    variables = [
+        "HIP_VISIBLE_DEVICES=2",
+        "CUDA_VISIBLE_DEVICES=2",
+        "XLA_CLIENT_MEM_FRACTION=0.3",
+        "TF_FORCE_GPU_ALLOW_GROWTH=true",
+    ]
+    assert arguments(bench, 3)[::2] == ["//env:".join(["--tx=popen", *variables])] * 3
     assert arguments(bench, 0) == []
 
 
@@ -73,3 +77,17 @@ def test_a_tpu_worker_owns_a_whole_chip(machine):
 
 def test_a_cpu_job_of_the_same_matrix_gets_workers_too(machine):
     assert len(arguments(Bench("cpu", machine), 2)) == 2
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "warns"),
+    [
+        ("pytest.ini", "[pytest]\r\naddopts = -q\r\n    -nauto\r\n", True),
+        ("pyproject.toml", '[tool.pytest.ini_options]\naddopts = [\n  "-ra",\n  "--numprocesses=4",\n]\n', True),
+        ("tox.ini", "[pytest]\naddopts = --no-header  # -n auto\n[testenv]\ncommands = pytest -n 2\n", False),
+    ],
+)
+def test_a_projects_own_n_is_warned_of(job, file, text, warns):
+    write(job.workspace / file, text)
+    step = job.uses("verify-device", {"accelerator": "cpu", "workers-per-device": 1}).ok()
+    assert (f"{file} gives pytest -n" in step.log) == warns

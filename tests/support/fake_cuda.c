@@ -14,6 +14,7 @@
 #define MIB (1ull << 20)
 #define TOTAL (81559 * MIB) /* above 32 bits, to catch a narrow ctypes type */
 #define HANDLE(type, n) ((type)(0x7f0000000000ull + (n)))
+#define LOST setting("FAKE_LOST_ERROR", NVML_ERROR_GPU_IS_LOST)
 #define MIG_HANDLE 0x100
 
 static long setting(const char *name, long fallback) { return getenv(name) ? atol(getenv(name)) : fallback; }
@@ -101,7 +102,7 @@ nvmlReturn_t nvmlInitWithFlags(unsigned int flags) { return setting("FAKE_NVML_E
 nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned int length) { snprintf(version, length, "580.1.02"); return 0; }
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
   int mig = setting("FAKE_MIG", 0);
-  if (setting("FAKE_LOST_GPUS", 0) || getenv("FAKE_UNREACHABLE_GPU")) return NVML_ERROR_GPU_IS_LOST; /* as nvml.h says: if any GPU is */
+  if (setting("FAKE_LOST_GPUS", 0) || getenv("FAKE_UNREACHABLE_GPU")) return LOST; /* as nvml.h says: if any GPU is */
   if (strlen(uuid) != 40 || strncmp(uuid, mig ? "MIG-" : "GPU-", 4)) return NVML_ERROR_NOT_FOUND;
   *device = HANDLE(nvmlDevice_t, number_in(uuid) + mig * MIG_HANDLE);
   return 0;
@@ -143,7 +144,7 @@ nvmlReturn_t nvmlDeviceGetPciInfo(nvmlDevice_t device, nvmlPciInfo_t *pci) {
 nvmlReturn_t nvmlDeviceGetCount(unsigned *count) { *count = setting("FAKE_GPUS", 1) + setting("FAKE_LOST_GPUS", 0); return 0; }
 nvmlReturn_t nvmlDeviceGetHandleByIndex(unsigned index, nvmlDevice_t *device) {
   *device = HANDLE(nvmlDevice_t, index);
-  return index < setting("FAKE_GPUS", 1) && index != setting("FAKE_UNREACHABLE_GPU", -1) ? 0 : NVML_ERROR_GPU_IS_LOST;
+  return index < setting("FAKE_GPUS", 1) && index != setting("FAKE_UNREACHABLE_GPU", -1) ? 0 : LOST;
 }
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length) {
   snprintf(uuid, length, "GPU-00000000-0000-0000-0000-%012x", (int)((uintptr_t)device & 0xff));

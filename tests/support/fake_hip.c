@@ -12,7 +12,7 @@
 #define NAME_OF_ERROR mcGetErrorString
 #else
 #define API(name) hip##name
-#define MASK "ROCR_VISIBLE_DEVICES"
+#define MASK "HIP_VISIBLE_DEVICES"
 #define NAME_OF_ERROR hipGetErrorName
 #endif
 

@@ -212,7 +212,10 @@ def add_cann(machine, version, newer_layout=False):
     """In the older layout, all releases share one script, which names `latest`."""
     root = machine.path(f"/usr/local/Ascend/{'cann-' if newer_layout else 'ascend-toolkit/'}{version}")
     write(root / "lib64/libascendcl.so")
-    write(root / ("share/info" if newer_layout else "") / "runtime/version.info", f"Version={version}\n")
+    if newer_layout:
+        write(root / "share/info/runtime/version.info", f"Version={version}\nversion_dir=cann\n")
+    else:
+        write(root / "runtime/version.info", f"Version=7.6.0.1.220\nversion_dir={version}\n")
     write(
         (root if newer_layout else root.parent) / "set_env.sh",
         f"""export ASCEND_TOOLKIT_HOME='{root if newer_layout else root.parent / "latest"}'

@@ -42,6 +42,11 @@ def test_the_old_layout_and_who_holds_the_memory(maca, machine):
     assert "2768 MiB free" in message and "pid 4242 (train)" in message and "4243" not in message
 
 
+def test_the_persistence_mode_is_no_part_of_the_name():
+    table = "| 0     MetaX C500       Off | 0000:21:00.0 | 0%   Native |\n| 35C  57W | 858/65536 MiB | Available |\n"
+    assert [(device.name, device.memory) for device in mx_smi.read_table(table)] == [("MetaX C500", 65536)]
+
+
 def test_the_list_adds_gpus_that_share_a_row(maca, machine):
     machine.file("/opt/mxdriver/table", OLD_TABLE)
     assert maca.verify()["device-count"] == 2

@@ -52,6 +52,13 @@ def test_sdk_path_may_be_a_folder_above_the_release(npu, machine):
         assert npu.vendor.sdks.at(machine.path(folder), npu.job).version == "8.2.RC1"
 
 
+def test_the_runtime_package_in_a_folder_that_the_installer_recorded(machine):
+    machine.file("/etc/Ascend/ascend_cann_install.info", "Install_Path=/data/Ascend\n")
+    root = machine.file("/data/Ascend/nnae/latest/lib64/libascendcl.so").parents[1]
+    machine.file("/data/Ascend/nnae/set_env.sh", f"export ASCEND_NNAE_HOME={root} LD_LIBRARY_PATH={root}/lib64")
+    assert Bench("npu", machine).set_up()[1].variables["ASCEND_HOME_PATH"] == str(root)
+
+
 def test_a_script_that_sets_nothing_fails(machine):
     (vendors.add_cann(machine, "8.5.0", newer_layout=True) / "set_env.sh").write_text("echo 'its own words'")
     with pytest.raises(Failure, match=r"(?s)sdk-broken.*its own words"):
@@ -62,6 +69,7 @@ def test_a_script_that_sets_nothing_fails(machine):
 def test_masks(npu, mask, masks):
     assert npu.set(ASCEND_RT_VISIBLE_DEVICES=mask).verify()["device-masks"] == masks
     npu.set(ASCEND_RT_VISIBLE_DEVICES="").fails("device-hidden")
+    assert "rising order" in npu.set(ASCEND_RT_VISIBLE_DEVICES="1,0").fails("device-hidden")
 
 
 def test_alarms(npu):

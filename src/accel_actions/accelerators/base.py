@@ -67,6 +67,7 @@ class Devices(Protocol):
     exclusive: bool = False  # one process owns a device
     listing_is_final: bool = False  # if not, a framework that computes has the last word on how many there are
     knows_holders: bool = True  # if not, a device's `holders` may be working on another
+    masks_kept_alike: Sequence[str] = ()  # variables that mean the same, and that must agree where a job has several
 
     def presence(self, job: Job) -> Presence:
         """For `auto`. It looks at hardware only, quickly, and loads no vendor library."""
@@ -80,7 +81,8 @@ class Devices(Protocol):
 
     def masking(self, inventory: Inventory, chosen: Sequence[Device], job: Job) -> dict[str, str]:
         """The variables that leave a process of this job only the chosen devices."""
-        return {inventory.mask_variable: ",".join(dict.fromkeys(device.mask for device in chosen))}
+        names = [inventory.mask_variable, *(name for name in self.masks_kept_alike if name in job.variables)]
+        return dict.fromkeys(names, ",".join(dict.fromkeys(device.mask for device in chosen)))
 
 
 @dataclass(frozen=True)

@@ -89,13 +89,6 @@ def hidden(noun: str, job: Job, *variables: str) -> Fault:
     return Fault("device-hidden", f"Every {noun} is hidden by a mask", masks, remedy, fix_in="workflow")
 
 
-def fewer_than_exposed(noun: str, seen: int, exposed: int) -> list[Fault]:
-    """For a job with no mask, which should see them all."""
-    problem = f"The driver sees {seen} of this machine's {exposed} {noun}s, and no mask explains that"
-    remedy = "look in the kernel log for a lost card. Set min-devices to make this a failure."
-    return [Fault("too-few-devices", problem, (), remedy, Weight.WARNING)] if seen < exposed else []
-
-
 def busy(problem: str, holders: Sequence[str], *evidence: str) -> Fault:
     held = [f"Held by {holder}." for holder in dict.fromkeys(holders)]
     unseen = ["No holder is visible from here: it may be another user's, or in another container."]

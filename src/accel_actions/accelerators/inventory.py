@@ -55,6 +55,7 @@ class Inventory:
     driver_version: str = ""
     mask_variable: str = ""
     faults: list[Fault] = field(default_factory=list)  # of the machine as a whole
+    expected: int = 0  # how many the job should see, by what the machine exposes and the masks leave
     simulated: bool = False
     notes: list[str] = field(default_factory=list)  # evidence for a count that is too low, such as a mask
     warnings: list[str] = field(default_factory=list)  # about what could not be checked

@@ -28,6 +28,13 @@ def warnings(inventory: Inventory) -> list[str]:
     return list(dict.fromkeys([*texts, *inventory.warnings]))
 
 
+def shortfall(inventory: Inventory, noun: str) -> list[Fault]:
+    seen, expected = len(inventory.devices), inventory.expected
+    problem = f"The job sees {seen} of the {expected} {noun}s that it should, and no mask explains that"
+    remedy = "look in the kernel log for a lost card. Set min-devices to make this a failure."
+    return [Fault("too-few-devices", problem, (), remedy, Weight.WARNING)] if 0 < seen < expected else []
+
+
 def unreachable(inventory: Inventory) -> Failure | None:
     """A failure that no package can mend, so that setup need not install any."""
     return failure((fault for fault in inventory.faults if fault.cause in _UNREACHABLE), Weight.FINAL)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import Sequence, TypeVar
+
+from accel_actions.accelerators.inventory import Device, Fault, Inventory, Weight
 
 T = TypeVar("T")
 
@@ -23,3 +26,11 @@ def select(devices: Sequence[T], mask: str, ids: Sequence[str] = ()) -> list[T] 
             break
         chosen.append(index)
     return [devices[index] for index in dict.fromkeys(chosen)]
+
+
+def narrow(inventory: Inventory, chosen: Sequence[Device], hidden: Fault) -> None:
+    """Leaves the chosen devices, numbered as the job counts. `hidden` is the doubt if that is none."""
+    inventory.devices = [replace(device, id=index) for index, device in enumerate(chosen)]
+    inventory.expected = len(chosen)
+    if not chosen:
+        inventory.faults.append(replace(hidden, weight=Weight.DOUBT))

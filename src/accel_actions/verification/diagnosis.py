@@ -10,11 +10,18 @@ from accel_actions.accelerators.base import Accelerator, FrameworkRun
 from accel_actions.accelerators.inventory import Fault
 
 _JAX_CHOICES = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME", "JAX_DEFAULT_DEVICE")
+_BROKEN = (
+    r"(?i)uncorrectable (ECC|NVLink)|(ECC|NVLINK)_UNCORRECTABLE|multi.?bit ECC|fallen off the bus|GPU is lost"
+    r"|ERROR_DEVICE_LOST|HW Exception|hardware (memory )?error"
+)
 _BUSY = r"(?i)out.?of.?(device.)?memory|resource.?exhausted|ALLOC_FAILED|busy or unavailable|resource busy"
 
 
 def diagnose(name: str, vendor: Accelerator, run: FrameworkRun, symptoms: list[str], imported: bool) -> Fault | None:
     """`name` is the framework as the job named it: Keras, where the run is its backend's."""
+    if symptom := blame.line_with(_BROKEN, run):
+        remedy = "look in the kernel log, and reset the device or reboot. If it recurs, replace it."
+        return Fault("device-unhealthy", f"{name} met a hardware error on the {run.noun}", [symptom], remedy)
     fault = _steered_away(name, run) or _another_build(vendor, run) or vendor.frameworks.explain(run)
     if fault or run.passed:
         return fault

@@ -66,7 +66,7 @@ class Requirements:
         name, pattern = device.name.lower(), self.name.lower()
         if not pattern or name == pattern or fnmatchcase(name, pattern):
             return None
-        hint = f"write device-name as '*{self.name}*', since it must match the whole name."
+        hint = f"write device-name as '*{self.name.strip('*')}*', since it must match the whole name."
         remedy = hint if fnmatchcase(name, f"*{pattern}*") else "check runs-on and device-name."
         problem = f"{noun} {device.id} is {device.name}, which does not match {self.name!r}"
         return Fault("wrong-device", problem, (), remedy, fix_in="workflow")

@@ -22,6 +22,10 @@ def after_failure(findings: Findings, failure: Failure | None) -> str:
         return f"The runner may be at fault, unless this job itself holds the device: {failure.problem}."
     if signs := dict.fromkeys(fault.problem for fault in findings.inventory.all_faults if fault.fix_in == "runner"):
         return f"The runner may be at fault: {'; '.join(signs)}."
+    if failure and failure.cause == "timeout":
+        return f"The runner may be at fault, unless the check only needs more time: {failure.problem}."
+    if failure and failure.cause == "framework-error":
+        return f"The runner is probably not at fault, since its driver works, but {failure.problem}."
     if failure:
         return f"The runner is not at fault, but the job's own setup no longer works: {failure.problem}."
     if not findings.computed:

@@ -17,7 +17,7 @@ from accel_actions.reporting import Reporter
 from accel_actions.results import Result
 from accel_actions.system.interpreter import job_python
 from accel_actions.system.orphans import ending_all_descendants
-from accel_actions.system.process import Deadline
+from accel_actions.system.process import Deadline, TimedOut
 from accel_actions.verification import second_opinion, surroundings, verdict, workers
 from accel_actions.verification.findings import Findings
 from accel_actions.verification.framework_check import FrameworkCheck, Proof
@@ -43,7 +43,7 @@ def verify(vendor: Accelerator, job: Job, plan: Plan, reporter: Reporter) -> Res
     verification = _Verification(vendor, job, plan, reporter)
     failure = verification.outcome()
     findings, inventory = verification.findings, verification.findings.inventory
-    inventory.faults += surroundings.lack_of_room(inventory, vendor.noun)
+    inventory.faults += [*judge.shortfall(inventory, vendor.noun), *surroundings.lack_of_room(inventory, vendor.noun)]
     result = findings.result(failure)
     result.outputs["device-masks"] = workers.device_masks(vendor, inventory, job)
     result.outputs["pytest-args"] = workers.pytest_arguments(
@@ -78,6 +78,9 @@ class _Verification:
             with ending_all_descendants(), ExitStack() as children:
                 self._run(children)
         except Failure as failure:
+            if isinstance(failure, TimedOut):  # the job's own Python: a driver that hangs is a fault of its inventory
+                failure.fix_in = "workflow"
+                failure.remedy = f"raise {self._plan.timeout_input}; {failure.remedy}"
             if failure.cause == "timeout":
                 limit = f"may take {self._plan.timeout:g} s; the {self._plan.timeout_input} input raises that."
                 failure.evidence.insert(0, f"The whole check {limit}")

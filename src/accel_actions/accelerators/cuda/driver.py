@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
-from accel_actions.accelerators import faults, layout, probing
+from accel_actions.accelerators import faults, layout, masks, probing
 from accel_actions.accelerators.base import Devices, Presence
 from accel_actions.accelerators.cuda import errors, hardware, health
 from accel_actions.accelerators.cuda.errors import MASK
-from accel_actions.accelerators.inventory import Device, Fault, Inventory
+from accel_actions.accelerators.inventory import Device, Fault, Inventory, Weight
 from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.process import Deadline
@@ -116,13 +117,36 @@ def _check_machine(inventory: Inventory, found: Findings, job: Job) -> None:
             f"The driver's libraries are in {folder}, where the job's programs will not find them. "
             "Run setup-accelerator first, or add that folder to LD_LIBRARY_PATH."
         )
+    if not any(device.details.get("mig") for device in inventory.devices):
+        _count_missing(inventory, found, job)
+        _prefer_plain_entries(inventory, found, job)
+
+
+def _count_missing(inventory: Inventory, found: Findings, job: Job) -> None:
+    """CUDA leaves out a GPU that was lost before it started. It is the job's if the job is one short."""
+    devices, lost = inventory.devices, found.get("nvml", {}).get("lost", [])
+    unlisted = lost[sum("state" in gpu.get("health", {}) for gpu in found.get("gpus", [])) :]
+    inventory.expected = max(hardware.exposed_count(), len(devices) + len(unlisted))
     if MASK in job.variables:
-        return
-    # CUDA leaves out a GPU that was lost before it started. It is the job's, since no mask says otherwise.
-    devices = inventory.devices
-    listed = sum("state" in gpu.get("health", {}) for gpu in found.get("gpus", []))
-    for state in nvml.get("lost", [])[listed:]:
+        chosen = masks.select(range(inventory.expected), job.get(MASK))
+        inventory.expected = min(inventory.expected, len(_entries(job) if chosen is None else chosen))
+        if chosen and unlisted and len(devices) >= inventory.expected:
+            problem = f"A GPU of this machine is lost, so the indices in {MASK} may now mean other GPUs"
+            inventory.faults.append(Fault("device-unhealthy", problem, (), health.RESET, Weight.WARNING))
+    for state in unlisted[: max(0, inventory.expected - len(devices))]:
         devices.append(Device(len(devices), "unknown GPU", name_is_known=False))
         health.take_readings(devices[-1], {"state": state})
-    if not any(device.details.get("mig") for device in devices):
-        inventory.faults += faults.fewer_than_exposed("GPU", len(devices), hardware.exposed_count())
+
+
+def _prefer_plain_entries(inventory: Inventory, found: Findings, job: Job) -> None:
+    """Programs such as vLLM read the mask as numbers. UUIDs stay where a number could come to mean another GPU."""
+    devices = inventory.devices
+    entries = _entries(job) if MASK in job.variables else [str(device.id) for device in devices]
+    is_uniform = len({device.name for device in devices}) == 1  # else CUDA_DEVICE_ORDER changes the numbers
+    if is_uniform and not found.get("nvml", {}).get("lost"):
+        for device, entry in zip(devices, entries):
+            device.mask = entry
+
+
+def _entries(job: Job) -> list[str]:
+    return re.findall(r"[^\s,]+", job.get(MASK))

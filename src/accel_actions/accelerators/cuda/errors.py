@@ -69,7 +69,7 @@ def of_management(nvml: Management) -> Fault | None:
     code = nvml.get("error", 0)
     if code == _NVML_MISMATCH:
         return _mismatch(nvml["library"], "NVML refuses to start, so nvidia-smi and NCCL fail too.")
-    if code in health.STATES:
+    if code in health.STATES and code != _NVML_UNKNOWN:
         evidence = [f"NVML refuses to start, with error {code}."]
         return Fault("device-unhealthy", f"A GPU {health.STATES[code]}", evidence, health.RESET)
     return None

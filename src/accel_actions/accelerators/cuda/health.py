@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from accel_actions.accelerators.cuda.probe.findings import Health
 
 RESET = "reset the GPU (nvidia-smi --gpu-reset) or reboot, and look for Xid lines in dmesg. If it recurs, replace it."
-STATES = {15: "is lost: it has fallen off the bus", 16: "needs a reset"}
+STATES = {15: "is lost: it has fallen off the bus", 16: "needs a reset", 999: "is lost: the driver cannot reach it"}
 # The other actions concern only links between GPUs.
 _RECOVERY = {1: "a reset", 2: "a reboot", 4: "a reset", 6: "a reset of its bus", 7: "a reboot"}
 # The driver keeps work away from such memory, so a GPU that computes is fit for the job.

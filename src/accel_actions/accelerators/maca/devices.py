@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Sequence
 
 from accel_actions.accelerators import faults, masks, probing, runtime
 from accel_actions.accelerators.base import Devices, Presence
@@ -20,6 +19,8 @@ _CONTAINER_OPTIONS = f"--device {_NODE} --device /dev/dri --group-add video"
 
 
 class MacaDevices(Devices):
+    masks_kept_alike = _MASKS
+
     def presence(self, job: Job) -> Presence:
         if host.path(_NODE).exists():
             return Presence.EXPOSED
@@ -33,21 +34,15 @@ class MacaDevices(Devices):
             return Inventory(faults=[fault])
         inventory = _listed(job, deadline, len(cards))
         inventory.mask_variable = _MASKS[0]
+        driven = [] if host.in_container() else [card for card in cards if card.link("driver") not in ("", "vfio-pci")]
+        inventory.expected = len(driven) or sum(bool(device.identity) for device in inventory.devices)
         inventory.notes = [*faults.variables_set(job, *_MASKS), f"MetaX devices on the PCI bus: {len(cards)}."]
         mask = next((name for name in _MASKS if name in job.variables), None)
         if mask and inventory.devices:
             _apply_mask(inventory, job, mask)
         if compute and inventory.devices:
             runtime.test_memory(inventory, __file__, sdk.runtime(job), job, deadline)
-        if not (mask or host.in_container()):
-            driven = [card for card in cards if card.link("driver") not in ("", "vfio-pci")]
-            inventory.faults += faults.fewer_than_exposed("GPU", len(inventory.devices), len(driven))
         return inventory
-
-    def masking(self, inventory: Inventory, chosen: Sequence[Device], job: Job) -> dict[str, str]:
-        """Which of the two variables wins is not documented, so where the job has both they stay alike."""
-        entries = ",".join(device.mask for device in chosen)
-        return {name: entries for name in _MASKS if name == inventory.mask_variable or name in job.variables}
 
 
 def _listed(job: Job, deadline: Deadline, on_the_bus: int) -> Inventory:
@@ -65,6 +60,10 @@ def _listed(job: Job, deadline: Deadline, on_the_bus: int) -> Inventory:
         row.details = {**device.details, "available": row.details["available"] and device.details["available"]}
     if tabled:
         devices = [_identified(tabled[number]) for number in sorted(tabled)]
+        # Programs such as vLLM read the mask as numbers, which follow the listing only among GPUs of one model.
+        is_uniform = len({device.name for device in devices}) == 1 and not any(device.faults for device in devices)
+        for place, device in enumerate(devices):
+            device.mask = str(place if is_uniform else device.details.get("uuid") or place)
         return Inventory(devices, mx_smi.read_driver_version(table.stdout))
     evidence = [f"It {table.ending}.", table.tail()]
     remedy = "check the kernel log, and that mx-smi belongs to the loaded driver."
@@ -73,7 +72,6 @@ def _listed(job: Job, deadline: Deadline, on_the_bus: int) -> Inventory:
 
 def _identified(device: Device) -> Device:
     device.identity = str(device.details["address"]).lower()
-    device.mask = str(device.details.get("uuid") or device.id)
     if not device.details["available"]:
         problem = f"mx-smi says that the GPU at {device.identity} is not available"
         remedy = "look in the kernel log, and reset the GPU or reboot."
@@ -83,10 +81,10 @@ def _identified(device: Device) -> Device:
 
 def _apply_mask(inventory: Inventory, job: Job, name: str) -> None:
     devices = inventory.devices
-    chosen = masks.select(devices, job.get(name), [device.mask for device in devices])
+    chosen = masks.select(devices, job.get(name), [str(device.details.get("uuid", "")) for device in devices])
     if chosen is None:  # such as a socket, whose GPUs are not known
         inventory.warnings.append(f"{name}={job.get(name)} was not applied to the listing.")
-        chosen = [replace(device, free_memory=None, identity="", mask="") for device in devices]
-    if not chosen:
-        inventory.faults.append(faults.doubtful(faults.hidden("GPU", job, name)))
-    inventory.devices = [replace(device, id=index) for index, device in enumerate(chosen)]
+        inventory.devices = [replace(device, free_memory=None, identity="", mask="") for device in devices]
+        inventory.expected = 0
+    else:
+        masks.narrow(inventory, chosen, faults.hidden("GPU", job, name))

@@ -8,8 +8,9 @@ from accel_actions.accelerators.inventory import Device
 
 _ADDRESS = r"[\da-fA-F]{4,}:[\da-fA-F]{2}:[\da-fA-F]{2}\.\d"
 # A GPU takes two lines. The 2.2 layout numbers the board first, and the GPU in a cell of its own.
+# In 2.2.6 the persistence mode shares the name's cell.
 _TABLE_ROW = (
-    rf"^\s*\|\s*(?P<first>\d+)\s+(?P<name>[^|\n]+?)\s*\|(?:\s*(?P<gpu>\d+)\s[^|\n]*\|)?\s*(?P<address>{_ADDRESS}).*\n"
+    rf"^\s*\|\s*(?P<first>\d+)\s+(?P<name>[^|\n]+?)(?:\s+(?:On|Off))?\s*\|(?:\s*(?P<gpu>\d+)\s[^|\n]*\|)?\s*(?P<address>{_ADDRESS}).*\n"
     r"(?P<below>.*)"
 )
 _LIST_ROW = rf"^\s*GPU#(\d+)\s+(.+?)\s+({_ADDRESS})\s+(.*?)\s*(?:\(UUID: (\S+)\))?\s*$"

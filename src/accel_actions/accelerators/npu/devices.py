@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Sequence
 
@@ -42,13 +41,12 @@ class NpuDevices(Devices):
         if fault := faults.forbidden_node(shared) or faults.all_forbidden(nodes):
             return Inventory(faults=[fault])
         inventory = _listed(nodes, job, deadline)
+        inventory.expected = len(nodes)
         inventory.notes = [*faults.variables_set(job, _MASK), f"NPUs with a device node here: {len(nodes)}."]
         if _MASK in job.variables:
             _apply_mask(inventory, job)
         if compute and inventory.devices:
             runtime.test_memory(inventory, __file__, sdk.runtime(job), job, deadline, "NPU")
-        if _MASK not in job.variables:
-            inventory.faults += faults.fewer_than_exposed("NPU", len(inventory.devices), len(nodes))
         return inventory
 
     def masking(self, inventory: Inventory, chosen: Sequence[Device], job: Job) -> dict[str, str]:
@@ -117,7 +115,7 @@ def _why_none(found: Findings, nodes: list[Path]) -> Fault:
 def _apply_mask(inventory: Inventory, job: Job) -> None:
     """The runtime stops reading at the first stray character."""
     readable = re.sub(r"(?s)[^\d,].*", "", job.get(_MASK))
-    chosen = masks.select(inventory.devices, readable) or []
-    if not chosen:
-        inventory.faults.append(faults.doubtful(faults.hidden("NPU", job, _MASK)))
-    inventory.devices = [replace(device, id=index) for index, device in enumerate(chosen)]
+    chosen, hidden = masks.select(inventory.devices, readable) or [], faults.hidden("NPU", job, _MASK)
+    if chosen != sorted(chosen, key=lambda device: device.id):
+        chosen, hidden.remedy = [], "put its entries in rising order, since the runtime refuses any other."
+    masks.narrow(inventory, chosen, hidden)

@@ -14,6 +14,8 @@ from accel_actions.system import activation, host
 from accel_actions.system.interpreter import Interpreter
 
 _HOME = "ASCEND_HOME_PATH"
+_HOMES = (_HOME, "ASCEND_TOOLKIT_HOME", "ASCEND_NNAE_HOME", "ASCEND_NNRT_HOME")
+_RUNTIME_PACKAGES = ("nnae", "nnrt")  # CANN without its development tools
 _RUNTIME = "lib64/libascendcl.so"
 _VERSION_FILES = ("version.info", "share/info/runtime/version.info", "runtime/version.info")
 _DRIVER_LIBRARIES = ("lib64", "lib64/common", "lib64/driver")
@@ -21,11 +23,15 @@ _DRIVER_LIBRARIES = ("lib64", "lib64/common", "lib64/driver")
 
 class Cann(Sdks):
     def folders(self, job: Job, python: Interpreter | None) -> Iterator[Path]:
-        yield from layout.named_by(job, _HOME, "ASCEND_TOOLKIT_HOME")
-        for root in (host.path("/usr/local/Ascend"), *(home / "Ascend" for home in layout.named_by(job, "HOME"))):
+        yield from layout.named_by(job, *_HOMES)
+        homes = [home / "Ascend" for home in layout.named_by(job, "HOME")]
+        records = [folder / "ascend_cann_install.info" for folder in (host.path("/etc/Ascend"), *homes)]
+        recorded = [path for file in records for path in re.findall(r"(?m)^Install_Path=(/.*?)\s*$", host.read(file))]
+        for root in (*map(host.path, recorded), host.path("/usr/local/Ascend"), *homes):
             yield root / "cann"
             yield root / "ascend-toolkit/latest"
             yield from layout.newest_first([*root.glob("cann-*"), *root.glob("ascend-toolkit/[0-9]*")])
+            yield from (root / package / "latest" for package in _RUNTIME_PACKAGES)
 
     def at(self, folder: Path, job: Job) -> Sdk | None:
         """The folder may also be one of those above the release's own."""
@@ -56,7 +62,9 @@ def runtime(job: Job) -> Path | None:
 
 
 def version_in(file: Path) -> str:
-    found = re.search(r"(?m)^Version=(\S+)", host.read(file))
+    """Before 8.5 a component's own version is an internal one, and its folder's is the release."""
+    text = host.read(file)
+    found = re.search(r"(?m)^version_dir=(\d\S*)", text) or re.search(r"(?m)^Version=(\S+)", text)
     return found[1] if found else ""
 
 
@@ -72,8 +80,8 @@ def _source(job: Job, root: Path) -> None:
     if not script:
         remedy = "repair the installation, or set sdk-path to another."
         raise Failure("sdk-broken", f"The CANN in {root} has no set_env.sh", fix_in="runner", remedy=remedy)
-    sourced = activation.source([script], job, **{_HOME: None, "ASCEND_TOOLKIT_HOME": None})
-    named = [sourced.changes[name].after for name in (_HOME, "ASCEND_TOOLKIT_HOME") if name in sourced.changes]
+    sourced = activation.source([script], job, **dict.fromkeys(_HOMES))
+    named = [sourced.changes[name].after for name in _HOMES if name in sourced.changes]
     if not named:
         raise layout.script_failed(script, "did not set up CANN", sourced)
     sourced.apply(job)

@@ -17,6 +17,8 @@ _CONTAINER_OPTIONS = f"--device {topology.KFD} --device /dev/dri"
 
 
 class RocmDevices(Devices):
+    masks_kept_alike = _HIP_MASKS
+
     knows_holders = False
 
     def presence(self, job: Job) -> Presence:
@@ -32,24 +34,25 @@ class RocmDevices(Devices):
             return Inventory(faults=[fault])
         usable = [gpu for gpu in given if not faults.forbidden_node([gpu.node])]
         inventory = _listed(usable, everything, job)
+        inventory.expected = sum(
+            not topology.is_integrated(each.architecture) for each in inventory.devices if each.mask
+        )
+        if not (faults.variables_set(job, _STACK_MASK, *_HIP_MASKS) or host.in_container()):
+            inventory.expected += topology.missing_count()
         if not inventory.devices:
             inventory.faults.append(faults.doubtful(faults.hidden("GPU", job, _STACK_MASK, *_HIP_MASKS)))
         elif compute:
             runtime.test_memory(inventory, __file__, sdk.runtime(job), job, deadline)
-        if not (faults.variables_set(job, _STACK_MASK, *_HIP_MASKS) or host.in_container()):
-            inventory.faults += faults.fewer_than_exposed("GPU", len(inventory.devices), topology.exposed_count(usable))
         if discrete := [device for device in inventory.devices if not topology.is_integrated(device.architecture)]:
             inventory.passed_over, inventory.devices = len(inventory.devices) - len(discrete), discrete
         return inventory
 
 
 def _listed(usable: list[Gpu], everything: list[Gpu], job: Job) -> Inventory:
-    """HIP's indices count within the stack's selection, so the mask to narrow is the innermost that the job has."""
-    hip_mask = next((name for name in _HIP_MASKS if name in job.variables), None)
-    variable = hip_mask or _STACK_MASK
-    outer = _selected(usable, job, _STACK_MASK) if hip_mask else usable
+    """HIP's indices count within the stack's selection, so narrowing HIP's mask never leaves that."""
+    outer = _selected(usable, job, _STACK_MASK)
     numbered = usable if outer is None else outer
-    chosen = _selected(numbered, job, variable)
+    chosen = _selected(numbered, job, next((name for name in _HIP_MASKS if name in job.variables), _HIP_MASKS[0]))
     holders = faults.holders_of(host.path(topology.KFD))
     devices = []
     for index, gpu in enumerate(numbered if chosen is None else chosen):
@@ -58,7 +61,7 @@ def _listed(usable: list[Gpu], everything: list[Gpu], job: Job) -> Inventory:
         devices.append(_device(index, gpu, mask, holders, is_whole_card))
     counts = f"GPUs in the KFD topology: {len(everything)}; this user can open {len(usable)}."
     notes = [*faults.variables_set(job, _STACK_MASK, *_HIP_MASKS), counts]
-    return Inventory(devices, host.read(host.path("/sys/module/amdgpu/version")), variable, notes=notes)
+    return Inventory(devices, host.read(host.path("/sys/module/amdgpu/version")), _HIP_MASKS[0], notes=notes)
 
 
 def _selected(gpus: list[Gpu], job: Job, mask: str) -> list[Gpu] | None:

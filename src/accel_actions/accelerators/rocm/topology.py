@@ -53,10 +53,10 @@ def presence() -> Presence:
     return Presence.ON_THE_BUS if discrete or any(map(_is_for_computing, cards())) else Presence.ABSENT
 
 
-def exposed_count(usable: list[Gpu]) -> int:
+def missing_count() -> int:
     """A card that its driver has taken but could not start is missing from the topology."""
     driven = [card for card in cards() if card.link("driver") == "amdgpu" and _is_headless(card)]
-    return len(usable) + max(0, len(driven) - len(gpus()))
+    return max(0, len(driven) - len(gpus()))
 
 
 def _is_headless(card: host.PciDevice) -> bool:

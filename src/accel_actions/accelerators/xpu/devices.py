@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Sequence
 
-from accel_actions.accelerators import faults, layout, probing
+from accel_actions.accelerators import faults, layout, masks, probing
 from accel_actions.accelerators.base import Devices, Presence
 from accel_actions.accelerators.inventory import Device, Fault, Inventory
 from accel_actions.accelerators.xpu.probe.selector import selected
@@ -48,9 +48,10 @@ class XpuDevices(Devices):
             inventory.passed_over, inventory.devices = len(inventory.devices) - len(discrete), discrete
         elif inventory.devices and _discrete(cards):
             inventory.faults.append(_only_integrated(inventory.devices[0].name, job))
-        if inventory.devices and not (job.get(_MASK) or job.get(_SELECTOR)):
-            usable = [node for node in nodes if not faults.forbidden_node([node])]
-            inventory.faults += faults.fewer_than_exposed("XPU", len(inventory.devices), len(usable))
+        usable = [node for node in nodes if not faults.forbidden_node([node])]
+        # A mask's indices also count an integrated GPU, which is not among the nodes.
+        if not (job.get(_SELECTOR) or (job.get(_MASK) and cards != _cards())):
+            inventory.expected = len((masks.select(usable, job.get(_MASK)) or []) if job.get(_MASK) else usable)
         return inventory
 
     def masking(self, inventory: Inventory, chosen: Sequence[Device], job: Job) -> dict[str, str]:

@@ -40,7 +40,7 @@ def _cards() -> tuple[list[Any], list[int]]:
     with suppress(Broken):
         for index in range(_ask(pynvml.nvmlDeviceGetCount) or 0):
             try:
-                handles.append(_ask(pynvml.nvmlDeviceGetHandleByIndex, index))
+                handles.append(_find(pynvml.nvmlDeviceGetHandleByIndex, index))
             except Broken as broken:
                 states.append(broken.args[0])
     return list(filter(None, handles)), states
@@ -50,14 +50,15 @@ def _handles(gpu: Gpu, management: Management) -> tuple[Any, Any]:
     """The device's and its card's. By UUID, because NVML has its own order and ignores CUDA_VISIBLE_DEVICES."""
     uuid = gpu["uuid"]
     try:
-        if card := _ask(pynvml.nvmlDeviceGetHandleByUUID, f"GPU-{uuid}"):
+        if card := _find(pynvml.nvmlDeviceGetHandleByUUID, f"GPU-{uuid}"):
             return card, card
-        instance = _ask(pynvml.nvmlDeviceGetHandleByUUID, f"MIG-{uuid}")
+        instance = _find(pynvml.nvmlDeviceGetHandleByUUID, f"MIG-{uuid}")
         return instance, instance and _ask(pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, instance)
-    except Broken:
+    except Broken as broken:
         # A search by UUID fails when any GPU of the machine is lost, a neighbour's too.
         card = next((card for card in _cards()[0] if _uuid(card) == f"GPU-{uuid}"), None)
-        if management["lost"] and (card or " MIG " in gpu["name"]):
+        is_explained = bool(management["lost"]) and (card or " MIG " in gpu["name"])
+        if is_explained or (broken.args[0] not in _BROKEN and not management["lost"]):
             return card, card
         raise
 
@@ -112,10 +113,15 @@ def _holders(device: Any) -> list[tuple[int, int | None]]:
     return [(process.pid, process.usedGpuMemory) for process in processes or []]
 
 
-def _ask(function: Callable[..., Any], *arguments: object) -> Any:
+def _find(function: Callable[..., Any], key: object) -> Any:
+    """A GPU that has fallen off the bus most often shows as an unknown error in getting its handle."""
+    return _ask(function, key, broken=(*_BROKEN, pynvml.NVML_ERROR_UNKNOWN))
+
+
+def _ask(function: Callable[..., Any], *arguments: object, broken: tuple[int, ...] = _BROKEN) -> Any:
     try:
         return function(*arguments)
     except pynvml.NVMLError as error:
-        if error.value in _BROKEN:
+        if error.value in broken:
             raise Broken(error.value) from None
         return None
