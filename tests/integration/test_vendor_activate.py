@@ -61,7 +61,7 @@ def test_calls_commute_and_setups_own_environment_stays_the_jobs(setup, job, scr
         ("export A=1\r\n", "a.sh", "bad-input", "Windows line endings"),
         ("export A=1; echo its own words; return 3", "a.sh\nb.sh", "sdk-broken", "its own words"),
         ("export A=1; exit 0", "a.sh\nb.sh", "sdk-broken", "a.sh ended the shell"),
-        ("exit 4", "b.sh\na.sh", "sdk-broken", "a.sh ended with status 4"),
+        ("exit 4", "b.sh\na.sh", "sdk-broken", "a.sh ended the shell, with status 4"),
     ],
 )
 def test_a_bad_script_is_named_and_nothing_is_exported(setup, job, text, line, cause, words):
@@ -69,6 +69,37 @@ def test_a_bad_script_is_named_and_nothing_is_exported(setup, job, text, line, c
     write(job.workspace / "b.sh", "export B=1")
     step = setup(activate=line)
     assert (step.outputs["cause"], step.exported) == (cause, {}) and words in step.error
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["trap 'echo bye' EXIT", "trap - EXIT", "exec 9>lock 10>>lock >>lock", "set -aeuCx -o pipefail", "IFS=:; cd /"],
+)
+def test_what_a_script_does_to_its_shell_loses_nothing_and_leaks_nothing(setup, job, first):
+    lock = write(job.workspace / "lock")
+    write(job.workspace / "a.sh", f"{first}; export A=1")
+    write(job.workspace / "b.sh", "false; export B=$B:2")
+    step = setup(activate="a.sh\nb.sh").ok()
+    assert (job.env["A"], job.env["B"], [name for name in step.exported if name.startswith("_")]) == ("1", ":2", [])
+    assert (lock.read_text(), workflow_commands(step.log)) == ("", [])
+
+
+def test_credentials_that_a_script_exports_are_masked(setup, job):
+    values = "HF_TOKEN=hf_synthetic AWS_SECRET_ACCESS_KEY=synthetic/key PROXY=http://me:synthetic@host"
+    write(
+        job.workspace / "a.sh", f"export {values} TOKENIZERS_PARALLELISM=disabled SSH_KEY=/etc/passwd USE_TOKEN=false"
+    )
+    masked = [text for name, text in workflow_commands(setup(activate="a.sh").ok().log) if name == "add-mask"]
+    assert sorted(masked) == ["hf_synthetic", "synthetic", "synthetic/key"]
+
+
+def test_a_script_sees_the_vendors_variables_and_the_installed_packages(setup, job, machine, scratch, uv_in_cache):
+    toolkit = fake_cuda.add_toolkit(machine.path("/usr/local/cuda"), "12.8.0")
+    write(
+        job.workspace / "a.sh", "set -e; found=$(python3 -c 'import a; print(a.VERSION)'); export SEEN=$found$CUDA_HOME"
+    )
+    setup(accelerator="cuda", activate="a.sh", packages=wheel(scratch, "a")).ok()
+    assert job.env["SEEN"] == f"1.0{toolkit}"
 
 
 def test_an_unset_variable_is_warned_of_and_never_emptied(setup, job):

@@ -15,18 +15,26 @@ from accel_actions.state import Change
 from accel_actions.system.process import Deadline, Finished, run
 
 _SECONDS = 120
-# Scripts get none of our arguments and no strict flags, and their output goes to stderr. The trap also covers `exit`.
+# Scripts get none of our arguments and no strict flags, not even from each other. They may take any descriptor and
+# replace the trap, which covers `exit`; so the variables go to a private file, after each script too.
 _CAPTURE = r"""
-exec 9>&1 1>&2
-__dump() { local IFS=$'\n' __name; for __name in $(compgen -e); do printf '%s=%s\0' "$__name" "${!__name}" >&9; done; }
-trap '__status=$?; set +eu; __dump; exit $__status' EXIT
-__scripts=("$@")
+exec 1>&2
+__file=$1 __scripts=("${@:2}") __statuses=()
 set --
-for __script in "${__scripts[@]}"; do eval "source $__script"; __last=$?; printf '=%s\0' $__last >&9; done
-exit $__last
+__dump() {
+  set +aeux +o pipefail
+  local IFS=$'\n' __name
+  {
+    for __name in "${__statuses[@]}"; do printf '=%s\0' "$__name"; done
+    for __name in $(compgen -e); do printf '%s=%s\0' "$__name" "${!__name}"; done
+  } >|"$__file"
+}
+trap '__status=$?; __dump; exit $__status' EXIT
+for __script in "${__scripts[@]}"; do eval "source $__script"; __statuses+=($?); __dump; done
+exit "${__statuses[${#__statuses[@]} - 1]}"
 """
 _NAME = re.compile(r"[A-Za-z_]\w*")
-_SHELL_VARIABLES = {"_", "BASH_ENV", "BASHOPTS", "OLDPWD", "PS1", "PWD", "SHELLOPTS", "SHLVL"}
+_SHELL_VARIABLES = {"_", "BASH_ENV", "BASHOPTS", "OLDPWD", "PS1", "PWD", "SHELLOPTS", "SHLVL", "__status"}
 
 
 @dataclass(frozen=True)
@@ -53,20 +61,25 @@ class Sourced:
             job.set(name, os.pathsep.join(merged) + (os.pathsep if name == "MANPATH" else ""))
 
 
-def source(scripts: Sequence[Folder | Sequence[str]], job: Job, **overrides: str | None) -> Sourced:
-    """Runs the scripts once a call, however often it is asked. A script may come with its arguments, as a list.
+def source(
+    scripts: Sequence[Folder | Sequence[str]], job: Job, anew: bool = False, /, **overrides: str | None
+) -> Sourced:
+    """Runs the scripts once a call, unless asked for `anew`. A script may come with its arguments, as a list.
 
     An override of None unsets a variable for them.
     """
-    key = tuple((str(script),) if isinstance(script, (str, Path)) else tuple(script) for script in scripts)
-    if key not in job.sourced:
+    commands = tuple((str(script),) if isinstance(script, (str, Path)) else tuple(script) for script in scripts)
+    key = (commands, *overrides)
+    if anew or key not in job.sourced:
         variables = {name: value for name, value in {**job.variables, **overrides}.items() if value is not None}
-        job.sourced[key] = _capture(key, variables)
+        job.sourced[key] = _capture(commands, variables)
     sourced: Sourced = job.sourced[key]
     return sourced
 
 
 def _capture(scripts: Sequence[Sequence[str]], variables: Mapping[str, str]) -> Sourced:
+    import tempfile  # most jobs source nothing, and start sooner without it
+
     bash = Job(variables).which("bash")
     if not bash:
         raise Failure(
@@ -76,9 +89,10 @@ def _capture(scripts: Sequence[Sequence[str]], variables: Mapping[str, str]) -> 
             remedy="install bash in the image.",
         )
     before = {name: value for name, value in variables.items() if name not in _SHELL_VARIABLES}
-    command = [bash, "--noprofile", "--norc", "-c", _CAPTURE, "bash", *map(shlex.join, scripts)]
-    finished = run(command, Deadline(_SECONDS), before, what=scripts[0][0])
-    records = [record.partition("=")[::2] for record in finished.stdout.split("\0") if record]
+    with tempfile.NamedTemporaryFile() as file:
+        command = [bash, "--noprofile", "--norc", "-c", _CAPTURE, "bash", file.name, *map(shlex.join, scripts)]
+        finished = run(command, Deadline(_SECONDS), before, what=scripts[0][0])
+        records = [record.partition("=")[::2] for record in os.fsdecode(file.read()).split("\0") if record]
     after, statuses = dict(records), [int(value) for name, value in records if not name]
     changes = {
         name: Change(before.get(name), value)
