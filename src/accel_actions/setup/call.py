@@ -61,8 +61,7 @@ def begin(options: SetupOptions, job: Job, reporter: Reporter, *, fetches_wheels
     without_env = job.copy()
     user_variables.apply([assignment for assignment in env if assignment.place == "whole"], job)
     scripts = user_scripts.with_earlier(options.activate, job)
-    if (unset := user_scripts.apply(scripts, job)) and options.activate:
-        reporter.warning(f"The scripts in activate unset {', '.join(unset)}, but later steps will still see that.")
+    user_scripts.preview(scripts, job, reporter)
     user_variables.apply(env, job)
     vendor = _vendor(options, job)
     earlier = job.state if vendor.name == job.state.accelerator else JobState()

@@ -22,16 +22,15 @@ def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_fin
     job.take_back(call.early_env)
     plain = job.copy()
     user_variables.apply([assignment for assignment in call.env if assignment.place == "whole"], job)
-    user_scripts.apply(call.scripts, job)
-    with_scripts = job.copy()
-    backends = [frameworks.backend_of(name, job) for name in frameworks.in_use(call.frameworks, job, python)]
+    backends = [frameworks.backend_of(name, call.job) for name in frameworks.in_use(call.frameworks, call.job, python)]
     setup = Setup(sdk, python, bool(call.sdk_request), backends, call.simulated_devices)
     if sdk and sdk.is_ours:
         from accel_actions.environments.conda_activation import run_hooks
 
         run_hooks(job, sdk.path)
     call.vendor.sdks.activate(job, setup)
-    _keep_python_first(job, with_scripts)
+    _keep_python_first(job, plain)
+    (user_scripts.apply if is_final else user_scripts.preview)(call.scripts, job, call.reporter)
     user_variables.apply(call.env, job)
     if is_final:
         call.vendor.sdks.finish(job, setup)
