@@ -18,3 +18,23 @@ def uv_in_cache(session_folder, action, tool_cache):
 @pytest.fixture(scope="session")
 def released(session_folder):
     return released_action(session_folder / "release")
+
+
+@pytest.fixture
+def wheelhouse(scratch):
+    wheel(scratch / "wheels", "alpha")
+    wheel(scratch / "wheels", "beta", requires=["alpha"])
+    wheel(scratch / "wheels", "gamma")
+    return scratch / "wheels"
+
+
+@pytest.fixture
+def offline(new_job, wheelhouse, scratch):
+    """Starts a job whose pip sees only the test's own wheels, and whose repository has no environment yet."""
+
+    def start(runner="runner", **options):
+        job = new_job(runner, **options)
+        job.env.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(wheelhouse), GITHUB_REPOSITORY=f"org/{scratch.name}")
+        return job
+
+    return start

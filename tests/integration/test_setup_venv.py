@@ -17,28 +17,8 @@ from tests.support.setting_up import frozen, new_venv, setup, site, version
 pytestmark = pytest.mark.usefixtures("uv_in_cache")
 
 
-@pytest.fixture
-def wheels(scratch):
-    wheel(scratch / "wheels", "alpha")
-    wheel(scratch / "wheels", "beta", requires=["alpha"])
-    wheel(scratch / "wheels", "gamma")
-    return scratch / "wheels"
-
-
-@pytest.fixture
-def start(new_job, wheels):
-    """Starts a job whose pip sees only the test's own wheels."""
-
-    def start(runner="runner", **options):
-        job = new_job(runner, **options)
-        job.env.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(wheels))
-        return job
-
-    return start
-
-
-def test_later_steps_just_say_python_and_pip(start):
-    job = start()
+def test_later_steps_just_say_python_and_pip(offline):
+    job = offline()
     step = setup(job, "beta").ok()
     assert step.outputs["python-path"] == job.run("command -v python").stdout.strip()
     assert "beta 1.0" in step.log
@@ -52,8 +32,8 @@ def test_asking_for_nothing_changes_no_python(job):
     assert (step.path, "VIRTUAL_ENV" in step.exported) == ([], False)
 
 
-def test_a_second_call_adds_to_the_same_environment(start):
-    job = start()
+def test_a_second_call_adds_to_the_same_environment(offline):
+    job = offline()
     first = setup(job, "alpha").ok()
     second = job.uses("setup-accelerator", {"packages": "gamma"}).ok()
     assert (second.outputs, list(second.exported), second.path) == (first.outputs, [STATE_VARIABLE], [])
@@ -78,13 +58,13 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_the_next_job_sees_nothing_of_the_last(start, damage):
-    first = start()
+def test_the_next_job_sees_nothing_of_the_last(offline, damage):
+    first = offline()
     setup(first, "beta").ok()
     first.run("python -c 'import alpha, beta'").ok()
     bytecode = next((site(first) / "beta/__pycache__").iterdir())
     first.run(DAMAGE[damage], {"SITE": site(first)}).ok()
-    second = start()
+    second = offline()
     setup(second, "beta").ok()
     assert second.env["VIRTUAL_ENV"] == first.env["VIRTUAL_ENV"]
     assert bytecode.exists() == (damage.split()[-1] not in ("venv", "record", "link"))
@@ -94,44 +74,44 @@ def test_the_next_job_sees_nothing_of_the_last(start, damage):
     assert (second.workspace / "outside/__init__.py").exists() == ("link" in damage)
 
 
-def test_each_job_resolves_afresh_and_never_runs_stale_bytecode(start, wheels):
+def test_each_job_resolves_afresh_and_never_runs_stale_bytecode(offline, wheelhouse):
     def next_job():
-        job = start()
+        job = offline()
         setup(job, "beta").ok()
         return job
 
     assert version(next_job(), "beta") == "1.0"
-    wheel(wheels, "beta", "1.1")
+    wheel(wheelhouse, "beta", "1.1")
     job = next_job()
     assert (version(job, "beta"), frozen(job)) == ("1.1", ["beta==1.1"])
     assert job.run("python -c 'import alpha'").status == 1
-    wheel(wheels, "beta", "1.1", files={"beta/__init__.py": "VERSION = 'new'\n"})
+    wheel(wheelhouse, "beta", "1.1", files={"beta/__init__.py": "VERSION = 'new'\n"})
     assert version(next_job(), "beta") == "new"
 
 
-def test_packages_that_share_a_file_are_mended_together(start, wheels):
-    wheel(wheels, "left", files={"space/__init__.py": "VERSION = 'shared'", "space/left.py": ""})
-    wheel(wheels, "right", files={"space/__init__.py": "VERSION = 'shared'", "space/right.py": ""})
-    setup(start(), "left right").ok()
-    wheel(wheels, "left", "2.0")
-    job = start()
+def test_packages_that_share_a_file_are_mended_together(offline, wheelhouse):
+    wheel(wheelhouse, "left", files={"space/__init__.py": "VERSION = 'shared'", "space/left.py": ""})
+    wheel(wheelhouse, "right", files={"space/__init__.py": "VERSION = 'shared'", "space/right.py": ""})
+    setup(offline(), "left right").ok()
+    wheel(wheelhouse, "left", "2.0")
+    job = offline()
     setup(job, "left right").ok()
     assert version(job, "space") == "shared"
 
 
-def test_bytecode_is_made_for_jobs_that_may_not_write_it(start):
+def test_bytecode_is_made_for_jobs_that_may_not_write_it(offline):
     for _ in range(2):
-        job = start()
+        job = offline()
         setup(job, "alpha", {"PYTHONDONTWRITEBYTECODE": "1"}).ok()
     assert list((site(job) / "alpha/__pycache__").glob("*.pyc"))
 
 
-def test_the_checkout_is_built_anew_with_the_sdk_active(start, machine):
+def test_the_checkout_is_built_anew_with_the_sdk_active(offline, machine):
     toolkit = fake_cuda.add_toolkit(machine.path("/usr/local/cuda"), "12.8.1")
     requires = ["alpha; extra == 'cuda'", "beta; extra == 'tpu'", "gamma; extra == 'test'"]
-    project(start().workspace, "mine", requires=requires)
+    project(offline().workspace, "mine", requires=requires)
     for text in ("first", "second"):
-        job = start()
+        job = offline()
         write(job.workspace / "mine.py", f"VERSION = {text!r}")
         setup(job, ".[{accelerator}, test]", accelerator="cuda").ok()
         assert job.run("cd /; python -c 'import mine, alpha, gamma; print(mine.VERSION)'").stdout == f"{text}\n"
@@ -140,16 +120,16 @@ def test_the_checkout_is_built_anew_with_the_sdk_active(start, machine):
     assert job.added_path[:2] == [f"{job.env['VIRTUAL_ENV']}/bin", f"{toolkit}/bin"]
 
 
-def test_a_dependency_that_the_checkout_dropped_is_gone(start):
-    folder = project(start().workspace, "mine", requires=["alpha"])
-    setup(start(), ".").ok()
+def test_a_dependency_that_the_checkout_dropped_is_gone(offline):
+    folder = project(offline().workspace, "mine", requires=["alpha"])
+    setup(offline(), ".").ok()
     write(folder / "backend.py", (folder / "backend.py").read_text().replace("['alpha']", "[]"))
-    job = start()
+    job = offline()
     setup(job, ".").ok()
     assert not (site(job) / "alpha").exists()
 
 
-def test_editables_git_urls_and_markers(start, scratch):
+def test_editables_git_urls_and_markers(offline, scratch):
     project(scratch / "repo/python", "from_git")
     git = [program("git"), "-C", scratch / "repo", "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
@@ -161,15 +141,15 @@ def test_editables_git_urls_and_markers(start, scratch):
         gamma; sys_platform == 'win32'
     """
     for _ in range(2):
-        job = start()
+        job = offline()
         project(job.workspace, "mine")
         setup(job, lines).ok()
         job.run("cd /; python -c 'import mine, from_git, alpha'").ok()
     assert not (site(job) / "gamma").exists()
 
 
-def test_a_glob_takes_the_wheel_that_fits(start):
-    job = start()
+def test_a_glob_takes_the_wheel_that_fits(offline):
+    job = offline()
     wheel(job.workspace / "dist", "built", "1.0+cpu", requires=["gamma; extra == 'more'"])
     wheel(job.workspace / "dist", "built", "1.0+cu128")
     wheel(job.workspace / "dist", "built", "2.0+cpu", tag="cp27-none-win32")
@@ -178,34 +158,34 @@ def test_a_glob_takes_the_wheel_that_fits(start):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_requirements_as_windows_saves_them(start, wheels, encoding):
-    job = start()
-    wheel(wheels, "alpha", "2.0rc1")
+def test_requirements_as_windows_saves_them(offline, wheelhouse, encoding):
+    job = offline()
+    wheel(wheelhouse, "alpha", "2.0rc1")
     (job.workspace / "base.txt").write_bytes("--pre\r\n# a comment\r\nalpha  # another\r\n".encode(encoding))
     (job.workspace / "needs-cpu.txt").write_bytes("-r base.txt\r\n\r\ngamma\r\n".encode(encoding))
     setup(job, requirements="needs-{accelerator}.txt\r\n").ok()
     assert frozen(job) == ["alpha==2.0rc1", "gamma==1.0"]
 
 
-def test_a_failed_resolution_gives_the_reason_and_exports_nothing(start):
-    assert "nowhere" in setup(start(), "alpha nowhere").failed("install-failed").error
-    assert "needs.txt" in setup(start(), requirements="needs.txt").failed("bad-input", 2).error
+def test_a_failed_resolution_gives_the_reason_and_exports_nothing(offline):
+    assert "nowhere" in setup(offline(), "alpha nowhere").failed("install-failed").error
+    assert "needs.txt" in setup(offline(), requirements="needs.txt").failed("bad-input", 2).error
 
 
-def test_runners_that_share_a_cache_never_share_an_environment(start):
-    jobs = [start(f"runner-{number}") for number in range(4)]
+def test_runners_that_share_a_cache_never_share_an_environment(offline):
+    jobs = [offline(f"runner-{number}") for number in range(4)]
     for job in jobs:
         job.workspace = jobs[0].workspace  # as inside containers
     inputs = {"accelerator": "cpu", "packages": "beta"}
     steps = [running.finish().ok() for running in [job.start_action("setup-accelerator", inputs) for job in jobs]]
     assert len({step.outputs["python-path"] for step in steps}) == 4
-    assert setup(start("late"), "beta").ok().outputs["python-path"] not in {job.env["VIRTUAL_ENV"] for job in jobs}
+    assert setup(offline("late"), "beta").ok().outputs["python-path"] not in {job.env["VIRTUAL_ENV"] for job in jobs}
     assert [version(job, "beta") for job in jobs] == ["1.0"] * 4
 
 
-def test_after_a_kill_the_next_run_succeeds(start, scratch):
+def test_after_a_kill_the_next_run_succeeds(offline, scratch):
     wait = f"Path('{scratch}/building').touch(); import time; time.sleep(120 * os.path.exists('{scratch}/slow'))"
-    job = start()
+    job = offline()
     project(job.workspace, "mine", requires=["alpha"], on_build=wait)
     write(scratch / "slow")
     running = job.start_action("setup-accelerator", {"accelerator": "cpu", "packages": "."})
@@ -217,31 +197,31 @@ def test_after_a_kill_the_next_run_succeeds(start, scratch):
     assert version(job, "alpha") == "1.0"
 
 
-def test_a_token_reaches_no_build_script(start):
-    job = start()
+def test_a_token_reaches_no_build_script(offline):
+    job = offline()
     project(job.workspace, "mine", on_build="assert 'hunter22' not in str(os.environ)")
     setup(job, ".", {"GITHUB_TOKEN": "hunter22", "GH_TOKEN": "hunter22"}).ok()
 
 
-def test_an_existing_environment_by_path_or_as_current(start, scratch):
+def test_an_existing_environment_by_path_or_as_current(offline, scratch):
     new_venv(scratch / "my env")
-    job = start()
+    job = offline()
     setup(job, "alpha", environment=scratch / "my env").ok()
     setup(job, "gamma", environment="Current").ok()
     assert (job.env["VIRTUAL_ENV"], frozen(job)) == (str(scratch / "my env"), ["alpha==1.0", "gamma==1.0"])
-    setup(start(), "alpha", environment=scratch / "absent").failed("bad-input", 2)
+    setup(offline(), "alpha", environment=scratch / "absent").failed("bad-input", 2)
 
 
-def test_python_version_uses_an_interpreter_that_is_there(start):
-    job = start()
+def test_python_version_uses_an_interpreter_that_is_there(offline):
+    job = offline()
     job.env["PATH"] += f":{part('python-3.8')}/bin"
     assert setup(job, "alpha", python_version="3.8").ok().outputs["python-version"].startswith("3.8.")
     assert frozen(job) == ["alpha==1.0"]
     assert '"3.10", in quotes' in setup(job, python_version="3.1").failed("bad-input", 2).error
 
 
-def test_pip_stands_in_where_uv_cannot_be_had(start, scratch):
-    first, second = start(cache=scratch / "empty-cache"), start(cache=scratch / "empty-cache")
+def test_pip_stands_in_where_uv_cannot_be_had(offline, scratch):
+    first, second = offline(cache=scratch / "empty-cache"), offline(cache=scratch / "empty-cache")
     write(first.workspace / "argparse.py", "raise SystemExit('shadowed')")
     assert "with pip" in setup(first, "alpha").ok().log
     setup(first, wheel(scratch / "dist", "alpha", files={"alpha/__init__.py": "VERSION = 'rebuilt'"})).ok()
@@ -250,20 +230,20 @@ def test_pip_stands_in_where_uv_cannot_be_had(start, scratch):
     assert version(second, "alpha") == "1.0"
 
 
-def test_every_name_of_pip_is_the_environments(start, scratch):
+def test_every_name_of_pip_is_the_environments(offline, scratch):
     new_venv(scratch / "mine")
     for environment in ("venv", scratch / "mine"):
-        job = start()
+        job = offline()
         setup(job, environment=environment).ok()
         for name in ("pip3", "pip{}.{}".format(*sys.version_info)):
             assert str(site(job)) in job.run(f"{name} --version").ok().stdout
 
 
 @pytest.mark.parametrize("pollution", ["a broken shim", "PYTHONHOME", "PYTHONPATH"])
-def test_the_jobs_old_python_is_no_obstacle_to_a_new_one(start, scratch, pollution):
+def test_the_jobs_old_python_is_no_obstacle_to_a_new_one(offline, scratch, pollution):
     script(scratch / "shims/python", "echo 'pyenv: version 3.7 is not installed' >&2; exit 1")
     write(scratch / "modules/json.py", "raise SystemExit('shadowed')")
-    job = start()
+    job = offline()
     job.env["PATH"] += f":{part('python-newest')}/bin"
     job.env.update(
         {
@@ -278,19 +258,19 @@ def test_the_jobs_old_python_is_no_obstacle_to_a_new_one(start, scratch, polluti
 
 
 @pytest.mark.parametrize("size", ["4k", "20m"])
-def test_a_full_disk_is_not_blamed_on_the_packages(start, scratch, wheels, size):
+def test_a_full_disk_is_not_blamed_on_the_packages(offline, scratch, wheelhouse, size):
     need_namespaces()
-    wheel(wheels, "large", files={"large.py": "#" * 2**24})
-    job = start(cache=scratch / "small")
+    wheel(wheelhouse, "large", files={"large.py": "#" * 2**24})
+    job = offline(cache=scratch / "small")
     (scratch / "small").mkdir()
     mount = f'mount -t tmpfs -o size={size} tmpfs {scratch}/small && exec "$@"'
     job.prefix = ["unshare", "--mount", "sh", "-c", mount, "sh"]
     setup(job, "large").failed("disk-full")
 
 
-def test_terminals_and_containers_outside_github_never_share_an_environment(start):
+def test_terminals_and_containers_outside_github_never_share_an_environment(offline):
     need_namespaces()
-    job = start()
+    job = offline()
     job.env.update(GITHUB_ACTIONS="")
     call = f'timeout 600 sh "{job.action}/launcher/launch.sh" setup-accelerator --accelerator cpu --packages alpha'
     stay = ["sh", "-c", f'eval "$({call})"; echo "$VIRTUAL_ENV"; exec sleep 600']
@@ -307,11 +287,11 @@ def test_terminals_and_containers_outside_github_never_share_an_environment(star
     assert len(environments - {b""}) == 4
 
 
-def test_hashes_are_checked_even_where_the_package_is_already_there(start, wheels):
-    right = hashlib.sha256(wheel(wheels, "alpha").read_bytes()).hexdigest()
+def test_hashes_are_checked_even_where_the_package_is_already_there(offline, wheelhouse):
+    right = hashlib.sha256(wheel(wheelhouse, "alpha").read_bytes()).hexdigest()
 
     def next_job(line):
-        job = start()
+        job = offline()
         write(job.workspace / "needs.txt", line)
         return setup(job, requirements="needs.txt")
 
@@ -321,10 +301,10 @@ def test_hashes_are_checked_even_where_the_package_is_already_there(start, wheel
     next_job(f"alpha --hash=sha256:{'0' * 64}").failed("install-failed")
 
 
-def test_a_runner_that_registers_anew_for_each_job_keeps_its_environment(start):
+def test_a_runner_that_registers_anew_for_each_job_keeps_its_environment(offline):
     steps = []
     for name in ("first", "second"):
-        job = start()
+        job = offline()
         job.env["RUNNER_NAME"] = name
         steps.append(setup(job, "alpha").ok())
     assert steps[0].outputs["python-path"] == steps[1].outputs["python-path"]

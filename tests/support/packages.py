@@ -14,7 +14,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 
-def wheel(folder, name, version="1.0", files=None, requires=(), tag="py3-none-any", python=">=3"):
+def wheel(folder, name, version="1.0", files=None, requires=(), tag="py3-none-any", python=">=3", command=""):
     """By default it holds one module, whose VERSION is the wheel's."""
     info = f"{name}-{version}.dist-info"
     extras = {line.split("extra == ")[1].strip("'") for line in requires if "extra == " in line}
@@ -25,7 +25,13 @@ def wheel(folder, name, version="1.0", files=None, requires=(), tag="py3-none-an
         f"{info}/METADATA": "\n".join(["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *fields, ""]),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }
-    contents[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*contents, f"{info}/RECORD"])
+    if command:
+        contents[f"{info}/entry_points.txt"] = f"[console_scripts]\n{command} = {name}:main\n"
+    hashes = {
+        path: base64.urlsafe_b64encode(sha256(text.encode()).digest()).decode() for path, text in contents.items()
+    }
+    rows = [f"{path},sha256={hashes[path].rstrip('=')},{len(text.encode())}\n" for path, text in contents.items()]
+    contents[f"{info}/RECORD"] = "".join([*rows, f"{info}/RECORD,,\n"])
     path = Path(folder, f"{name}-{version}-{tag}.whl")
     path.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w") as archive:
@@ -111,6 +117,7 @@ class _Handler(SimpleHTTPRequestHandler):
 
     def end_headers(self):
         """As public indexes do."""
+        self.send_header("WWW-Authenticate", 'Basic realm="index"')
         self.send_header("Cache-Control", "max-age=600")
         if (file := Path(self.translate_path(self.path))).is_file():
             self.send_header("ETag", f'"{sha256(file.read_bytes()).hexdigest()}"')

@@ -1,5 +1,6 @@
 """Calls setup-accelerator, and looks at the environment as a later step would."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -26,3 +27,23 @@ def new_venv(folder):
     """Gives its site-packages."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     return next(folder.glob("lib/*/site-packages"))
+
+
+def image(folder, *wheels):
+    """A Python that has these wheels and their commands, as an image does."""
+    new_venv(folder)
+    if wheels:
+        command = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--no-deps", "--no-index"]
+        subprocess.run([*command, *wheels], check=True, capture_output=True)
+    return folder
+
+
+def on_path(job, folder):
+    job.env["PATH"] = f"{folder}/bin:{job.env['PATH']}"
+    return job
+
+
+def packages_of(step):
+    """The summary's Added, Changed and Reused."""
+    rows = re.findall(r"(?m)^\| (Added|Changed|Reused) \| \d+ \| (.*) \|$", step.summary)
+    return {group: text.replace("\\", "") for group, text in rows}

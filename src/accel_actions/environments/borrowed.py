@@ -76,7 +76,7 @@ class Borrowed(Resumed):
     def _borrow(self, wanted: Mapping[str, str], context: Context) -> None:
         self.slot, self.history, is_restored = self._pool.borrow(wanted, self._origin)
         self.is_borrowed = True
-        self.earlier_versions = {kept.name: kept.version for kept in self.slot.present.values()} if is_restored else {}
+        self.earlier_versions = dict(self.history.versions) if is_restored else {}
         if not (is_restored and self._has_its_base()):
             self.slot.create(self._origin, self._create)
             for name, distribution in distributions(map(str, self.slot.prefix.glob("lib/*/site-packages"))).items():

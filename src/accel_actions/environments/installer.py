@@ -6,7 +6,7 @@ import errno
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Callable, Collection, Sequence
+from typing import Callable, Collection, Mapping, Sequence
 
 from accel_actions.environments.backend import Backend, Context, NotForUv
 from accel_actions.environments.builds import Builds
@@ -48,16 +48,16 @@ class Installer:
             self._with_a_backend(request, partial(self._install, request, locked))
         self.destination.settle()
 
-    def preview(self, request: Request, without: Collection[str]) -> list[Package]:
+    def preview(self, request: Request, without: Mapping[str, Collection[str]]) -> list[Package]:
         """What `install` would add, if nothing needed the projects in `without`."""
         plans = []
 
         def resolve(backend: Backend) -> None:
             plans.append(self.resolver.resolve(request, backend, self._builds(request, backend)))
 
-        request = replace(request, excluded=list(without))
+        request = replace(request, excluded=without)
         self._with_a_backend(request, resolve)
-        return plans[0].packages
+        return [package for package in plans[0].packages if package.name not in without]
 
     def folders_with(self, request: Request, wheels: Sequence[Package]) -> list[str]:
         """Where their files can be read before they are installed."""

@@ -28,6 +28,8 @@ def locked_packages(
         lock = Pylock.from_dict(_with_hashes(document))
         extras = lock.extras if "all-extras" in request.options else request.values("extra")
         named = [value.rpartition(":")[2] for value in request.values("group")]
+        if file.name == "uv.lock":  # the export has chosen already
+            extras, named = [], []
         groups = [*(lock.default_groups or ()), *named]
         environment: Any = markers
         chosen = list(lock.select(environment=environment, tags=tags, extras=extras, dependency_groups=groups))

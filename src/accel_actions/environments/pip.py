@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import re
 import shlex
+import zipfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Collection, Mapping, Sequence
 
 from accel_actions.environments.backend import Conflict, Context, InstallFailed, KnownSource
 from accel_actions.environments.credentials import secret_file, without_credentials, without_git_credentials
@@ -41,6 +42,9 @@ class Pip:
         flags = as_flags(request.options, (*_FOR_BUILDS, "no-deps", "upgrade", "require-hashes"))
         if any(line.is_editable and not line.path for line in request.requirements):
             flags.append(f"--src={self._context.cache.partition('checkouts', caller.current(), for_job=True)}")
+        if request.excluded:
+            empty = _empty_wheels(request.excluded, self._context.workbench.new_folder())
+            flags += [f"--find-links={empty}", f"--only-binary={','.join(request.excluded)}"]
         with secret_file("") as report, secret_file(_listed(request.constraints)) as constraints:
             flags += ["--dry-run", f"--report={report}", f"--constraint={constraints}", *request.pip_flags]
             self._run(request, view.python, ["install", *flags], _listed(request.requirements), is_view=True)
@@ -143,6 +147,16 @@ class Pip:
         return Package(
             name, version, archive_kind(url), (File(url, sha256),), item["is_direct"], subdirectory=subdirectory
         )
+
+
+def _empty_wheels(projects: Mapping[str, Collection[str]], folder: Path) -> Path:
+    """pip cannot be told to leave a project out."""
+    for name, version in ((name.replace("-", "_"), one) for name, versions in projects.items() for one in versions):
+        with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+            info = f"{name}-{version}.dist-info"
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+    return folder
 
 
 def _variable(option: str) -> str:

@@ -30,6 +30,7 @@ class History:
     kinds_of_job: list[str] = field(default_factory=list)
     jobs: list[list[str]] = field(default_factory=list)  # the identities that each of the last jobs had
     first_call: dict[str, int] = field(default_factory=dict)  # the size of each package of the last job's first call
+    versions: dict[str, str] = field(default_factory=dict)  # that the last job had
     sizes: dict[str, int] = field(default_factory=dict)  # by identity, of what it has
 
     @classmethod

@@ -7,7 +7,7 @@ import re
 import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Sequence
+from typing import Collection, Mapping, Sequence
 
 from accel_actions.environments.credentials import Credentials
 from accel_actions.environments.pip_configuration import configured
@@ -39,7 +39,7 @@ class Request:
     constraints: list[Requirement] = field(default_factory=list)
     machine_constraints: list[Requirement] = field(default_factory=list)  # those of them that the job did not give
     build_constraints: list[Requirement] = field(default_factory=list)
-    excluded: list[str] = field(default_factory=list)  # taken for installed; only uv can
+    excluded: Mapping[str, Collection[str]] = field(default_factory=dict)  # versions that come from elsewhere
     locks: list[Path] = field(default_factory=list)
     options: Options = field(default_factory=dict)
     pip_flags: list[str] = field(default_factory=list)

@@ -60,7 +60,7 @@ class Resumed(Destination):
         if sizes != history.sizes:
             has_more = os.path.isdir(slot.prefix / "conda-meta")
             note_size(slot.folder, disk_usage(slot.folder) if has_more else sum(sizes.values()))
-        history.sizes = sizes
+        history.sizes, history.versions = sizes, {kept.name: kept.version for kept in slot.present.values()}
         history.write(slot.folder)
 
     def _compile_if_jobs_cannot(self, context: Context) -> None:

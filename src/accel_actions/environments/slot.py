@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
+import stat
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -129,9 +131,9 @@ class Slot:
             shared = _files_of(kept for other, kept in self.present.items() if other != replaced)
             for path in set(self.packages.pop(replaced).files) - shared:
                 self.stamps.pop(path, None)
+        size = sum(_own_size(f"{self.prefix}/{path}") for path in paths)
         stamps = snapshot.stamps(self.prefix, paths)
         files = [path for path in paths if stamps.get(path, 0) > 0]
-        size = sum(os.lstat(f"{self.prefix}/{path}").st_blocks * 512 for path in files)
         self.stamps.update(stamps)
         self.packages[identity] = Kept(distribution.name, distribution.version, files, size, sorted(clashes))
         self._is_saved = False
@@ -173,6 +175,17 @@ def write_json(file: Path, value: Mapping[str, object]) -> None:
     unfinished = file.with_suffix(".new")
     unfinished.write_text(json.dumps(value))
     unfinished.replace(file)
+
+
+def _own_size(file: str) -> int:
+    """uv links equal files to each other. They are parted, since removing one would change the other's stamp."""
+    try:
+        status = os.lstat(file)
+    except OSError:
+        return 0
+    if status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
+        os.replace(shutil.copy2(file, f"{file}.new"), file)
+    return status.st_blocks * 512
 
 
 def _files_of(packages: Iterable[Kept]) -> set[str]:

@@ -47,24 +47,27 @@ class Uv:
         return packages
 
     def install_wheels(self, request: Request, python: Interpreter, wheels: Sequence[Package], *, keep: bool) -> None:
-        """Hard links are quickest, but a job that edits one edits the cache. So the cache then gives them up."""
-        links = all(wheel.is_local for wheel in wheels) or not (keep or self._context.workbench.has_grown)
+        """Hard links are quickest, but a job that edits one edits the cache. So they go with a cache of their own."""
+        workbench = self._context.workbench
+        links = all(wheel.is_local for wheel in wheels) or not (keep or workbench.has_grown)
         flags = ["--reinstall", "--refresh", f"--link-mode={'hardlink' if links else 'copy'}"]
-        with secret_file(lock_of(wheels, request.credentials)) as text, self._context.workbench.scratch() as folder:
+        with secret_file(lock_of(wheels, request.credentials)) as text, workbench.scratch() as folder:
             (folder / "pylock.toml").symlink_to(text)
             flags += ["--preview-features=pylock", f"--requirements={folder}/pylock.toml"]
-            self._install(request, python, flags, [wheel.name for wheel in wheels if links or wheel.is_local])
+            self._install(request, python, flags, folder / "uv" if links else self._cache)
 
     def install_folders(self, request: Request, python: Interpreter, folders: Sequence[Package]) -> None:
         paths = [f"{'--editable=' * folder.is_editable}{local_path(folder.url)}" for folder in folders]
         flags = [*(f"--reinstall-package={folder.name}" for folder in folders), "--link-mode=copy"]
         flags += uv_settings.flags(request.asking_for(no_deps=[]))
-        self._install(request, python, [*flags, *paths], [folder.name for folder in folders])
+        self._install(request, python, [*flags, *paths], self._cache)
+        self._forget([folder.name for folder in folders])
 
     def unpack(self, request: Request, python: Interpreter, wheels: Sequence[Package], folder: Path) -> None:
         with secret_file(lock_of(wheels, request.credentials)) as text:
             (folder / "pylock.toml").symlink_to(text)
-            self._install(request, python, [f"--target={folder}", f"--requirements={folder}/pylock.toml"], ())
+            self._install(request, python, [f"--target={folder}", f"--requirements={folder}/pylock.toml"], self._cache)
+        self._context.workbench.has_grown = True
 
     def _resolve(self, request: Request, view: View, known: Mapping[str, KnownSource]) -> list[Package]:
         """`compile` tells each file and its hash, but sees nothing installed, and unpacks a local wheel."""
@@ -101,7 +104,12 @@ class Uv:
                 return files.enter_context(secret_file(without_git_credentials("\n".join(one.line for one in lines))))
 
             # Without --refresh, uv trusts a listing for minutes, and pip never does.
-            command = [*self._command(flags[0], view.python), *flags[1:], "--refresh", *uv_settings.flags(request)]
+            command = [
+                *self._command(flags[0], view.python, self._cache),
+                *flags[1:],
+                "--refresh",
+                *uv_settings.flags(request),
+            ]
             command += [f"--constraints={listed(request.constraints)}"] if request.constraints else []
             command += [f"--excludes={listed([*map(Requirement, request.excluded)])}"] if request.excluded else []
             if known and variables.pop("UV_NO_CONFIG", ""):
@@ -124,17 +132,14 @@ class Uv:
         except InstallFailed:
             return False
 
-    def _install(self, request: Request, python: Interpreter, flags: list[str], forget: Collection[str]) -> None:
-        workbench, reporter = self._context.workbench, self._context.reporter
+    def _install(self, request: Request, python: Interpreter, flags: list[str], cache: Path) -> None:
+        reporter = self._context.reporter
         variables = {**uv_settings.variables(request, self._context.job), "RUST_LOG": uv_output.BUILDING_LOG}
         for name in ("UV_OVERRIDE", "UV_EXCLUDE"):
             variables.pop(name, None)
         flags += ["--break-system-packages"] if "break-system-packages" in request.options else []
-        if forget:
-            workbench.distrust()
-        command = [*self._command("install", python), *flags]
+        command = [*self._command("install", python, cache), *flags]
         uv_output.check(run_tool(command, variables, "Installing with uv", uv_output.showing(reporter)))
-        self._forget(forget)
 
     def _forget_sources(self, finished: Finished, packages: Sequence[Package]) -> None:
         """uv would answer for them from its cache, whatever has changed that their builds read."""
@@ -147,8 +152,8 @@ class Uv:
             if not run_tool(command, {}, "Tidying uv's cache").returncode:
                 self._context.workbench.trust()
 
-    def _command(self, verb: str, python: Interpreter) -> list[str]:
-        options = [f"--python={python.executable}", f"--cache-dir={self._cache}", "--color=never"]
+    def _command(self, verb: str, python: Interpreter, cache: Path) -> list[str]:
+        options = [f"--python={python.executable}", f"--cache-dir={cache}", "--color=never"]
         return [str(self.program), "pip", verb, *options]
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Collection, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Collection, Mapping, NamedTuple, Sequence
 
 from accel_actions.job import Job
 from accel_actions.results import Result
@@ -36,7 +36,11 @@ def install_packages(call: Call, environment: Environment, building: Job, wheels
 
 
 def python_to_be(
-    call: Call, environment: Environment, building: Job, projects: Collection[str], without: Collection[str]
+    call: Call,
+    environment: Environment,
+    building: Job,
+    projects: Collection[str],
+    without: Mapping[str, Collection[str]],
 ) -> Interpreter:
     """The Python with a `path` that shows those of `projects` (patterns) that the call is about to install.
 

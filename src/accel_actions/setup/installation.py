@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Collection, Sequence
+from typing import TYPE_CHECKING, Collection, Mapping, Sequence
 
 from accel_actions.accelerators.base import Accelerator
 from accel_actions.environments import venv
@@ -75,7 +75,7 @@ class Installation:
         warn_of_hidden_frameworks(environment.original, python, self._request, context.reporter)
         return python, summary(python, self._installer.before, self._installer.reused, context.reporter)
 
-    def preview(self, projects: Collection[str], without: Collection[str]) -> Interpreter:
+    def preview(self, projects: Collection[str], without: Mapping[str, Collection[str]]) -> Interpreter:
         request, python, installer = self._request, self._destination.python, self._installer
         lines = [line for line in request.requirements if line.name not in without]
         with suppress(Failure):

@@ -1,0 +1,134 @@
+"""A source build is reused exactly when nothing that it could have read has changed."""
+
+import shutil
+import uuid
+
+import pytest
+
+from tests.support.git import git
+from tests.support.machine import write
+from tests.support.packages import project, sdist, serving, wheel
+from tests.support.setting_up import frozen, image, setup, version
+
+pytestmark = pytest.mark.usefixtures("uv_in_cache")
+
+
+@pytest.fixture
+def index(scratch):
+    (scratch / "index").mkdir()
+    with serving(scratch / "index") as url:
+        yield url
+
+
+@pytest.fixture
+def counted(scratch):
+    """Code for a build, which notes it and puts what it read into its module."""
+    read = "[os.environ.get('ODD_SWITCH'), (config_settings or {}).get('mode'), torch and torch.VERSION]"
+    return (
+        "import importlib.util as u; torch = u.find_spec('torch') and __import__('torch'); print('compiling ext.cu');"
+        f"print(file=open('{scratch}/builds', 'a')); Path('ext.py').write_text('VERSION = %r' % {read})"
+    )
+
+
+@pytest.fixture
+def pod(new_job, index, scratch):
+    """Runs a job in a new pod. Gives what its `ext` was built with, whether it built that itself, and its log."""
+    repository = f"org/{uuid.uuid4().hex}"
+
+    def run(packages="ext", first="", event="push", **inputs):
+        write(scratch / "builds")
+        job = new_job(f"pod-{uuid.uuid4().hex}")
+        job.env.update(PIP_INDEX_URL=index, GITHUB_REPOSITORY=repository, GITHUB_EVENT_NAME=event)
+        job.env.update(dict.fromkeys(("HOSTNAME", "GITHUB_SHA", "HF_TOKEN"), uuid.uuid4().hex))
+        if first:
+            setup(job, first).ok()
+        inputs = {name.replace("_", "-"): value for name, value in inputs.items()}
+        log = job.uses("setup-accelerator", {"accelerator": "cpu", "packages": packages, **inputs}).ok().log
+        found = version(job, "ext")
+        job.end()
+        return found, (scratch / "builds").read_text().count("\n"), log
+
+    return run
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_any_variable_or_setting_counts(pod, scratch, counted, installer, tool_cache):
+    sdist(scratch / "index/ext", "ext", on_build=counted)
+    found, builds, log = pod(env="ODD_SWITCH=value-one", installer=installer)
+    assert (found, builds, "compiling ext.cu" in log) == ("['value-one', None, None]", 1, True)
+    found, builds, log = pod(env="ODD_SWITCH=2", installer=installer)
+    assert (found, builds, "What changed: ODD_SWITCH." in log) == ("['2', None, None]", 1, True)
+    assert pod(env="ODD_SWITCH=value-one", installer=installer)[:2] == ("['value-one', None, None]", 0)
+    assert pod(env="ODD_SWITCH=2", installer=installer, install_args="-C mode=fast")[:2] == ("['2', 'fast', None]", 1)
+    assert not any("value-one" in file.read_text() for file in tool_cache.glob("*/builds/*/build.json"))
+
+
+def test_flags_that_ask_for_a_new_build_get_one(pod, scratch, counted):
+    sdist(scratch / "index/ext", "ext", on_build=counted)
+    assert [pod(install_args=flag)[1] for flag in ("", "--no-cache-dir", "--force-reinstall", "")] == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("is_isolated", [True, False])
+def test_what_it_was_built_against_counts(pod, scratch, counted, is_isolated):
+    sdist(scratch / "index/ext", "ext", on_build=counted, needs=["torch<3"])
+    inputs = {} if is_isolated else {"first": "torch<3", "install_args": "--no-build-isolation"}
+    for release, expected, builds in [("1.0", "1.0", 1), ("3.0", "1.0", 0), ("2.0", "2.0", 1)]:
+        wheel(scratch / "index/torch", "torch", release)
+        assert pod(**inputs)[:2] == (f"[None, None, '{expected}']", builds)
+
+
+def test_a_repository_is_built_once_a_commit(pod, scratch, counted):
+    wheel(scratch / "index/alpha", "alpha")
+    for requires in ([], ["alpha"]):
+        folder = project(scratch / "repository", "ext", on_build=counted, requires=requires)
+        for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "a change"]):
+            git(folder, *command)
+        outcomes = [pod(f"git+file://{folder}") for _ in range(2)]
+        assert [(builds, "alpha 1.0" in log) for _, builds, log in outcomes] == [
+            (1, bool(requires)),
+            (0, bool(requires)),
+        ]
+
+
+def test_a_lasting_environment_gets_the_new_build_too(pod, scratch, counted):
+    sdist(scratch / "index/ext", "ext", on_build=counted)
+    folder = image(scratch / "image")
+    outcomes = [pod(environment=folder, env=f"ODD_SWITCH={value}")[:2] for value in "112"]
+    assert outcomes == [("['1', None, None]", 1), ("['1', None, None]", 0), ("['2', None, None]", 1)]
+
+
+def test_builds_need_nothing_else_of_the_cache_and_cross_to_pull_requests_only(pod, scratch, counted, tool_cache):
+    sdist(scratch / "index/ext", "ext", on_build=counted)
+    assert [pod(event=event)[1] for event in ("pull_request", "push")] == [1, 1]
+    for folder in (*tool_cache.glob("*/downloads"), *tool_cache.glob("*/environments")):
+        shutil.rmtree(folder)
+    assert pod(event="pull_request_target")[1] == 0
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+@pytest.mark.parametrize("way", ["index", "url", "links", "file"])
+def test_a_wheel_that_was_replaced_under_its_name_is_installed_anew(new_job, scratch, index, installer, way):
+    name = "ext-1.0-py3-none-any.whl"
+    asked = {
+        "index": f"ext -i {index}",
+        "url": f"{index}ext/{name}",
+        "links": f"ext --no-index -f {scratch}/index/ext",
+        "file": f"{scratch}/index/ext/{name}",
+    }[way]
+    for text, is_next_job in [("one", True), ("two", True), ("six", False)]:
+        wheel(scratch / "index/ext", "ext", files={"ext.py": f"VERSION = {text!r}"})
+        if is_next_job:
+            job = new_job()
+        setup(job, asked, installer=installer).ok()
+        assert version(job, "ext") == text
+    assert ("@" in frozen(job)) == (way in ("url", "file"))
+
+
+@pytest.mark.parametrize("way", ["sdist", "folder"])
+def test_a_failed_compile_is_reported_once(new_job, scratch, index, counted, way):
+    job = new_job()
+    make = sdist if way == "sdist" else project
+    made = make(job.workspace / "dist", "ext", on_build=counted + "; raise SystemExit('no such header')")
+    step = setup(job, "dist/*.tar.gz" if way == "sdist" else made).failed("install-failed")
+    assert "compiling ext.cu" in step.log.partition("::error::")[0]
+    assert ("no such header" in step.error, (scratch / "builds").read_text()) == (True, "\n")

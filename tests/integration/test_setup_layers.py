@@ -1,0 +1,106 @@
+"""A venv over the machine's Python, and the vendor's framework in it."""
+
+import pytest
+
+from tests.support.machine import write
+from tests.support.packages import wheel
+from tests.support.setting_up import image, on_path, packages_of, setup, site, version
+
+pytestmark = pytest.mark.usefixtures("uv_in_cache")
+VENDORS = "2.6.0+metax2.32"
+LAUNCHER = f"VERSION = {VENDORS!r}\ndef main():\n    import sys, timm\n    print(sys.prefix)"
+
+
+@pytest.fixture
+def base(scratch, wheelhouse):
+    wheel(wheelhouse, "torch", "3.0")
+    wheel(wheelhouse, "timm", requires=["torch>=2"])
+    wheel(wheelhouse, "demanding", requires=["torch>=3"])
+    torch = wheel(scratch, "torch", VENDORS, {"torch/__init__.py": LAUNCHER}, command="torchrun")
+    return image(scratch / "image", torch, wheel(scratch, "alpha", "0.5"))
+
+
+@pytest.fixture
+def pod(offline, base):
+    def start():
+        job = on_path(offline(), base)
+        job.env["KUBERNETES_SERVICE_HOST"] = "127.0.0.1"
+        return job
+
+    return start
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_a_pod_adds_only_what_its_image_lacks_and_leaves_nothing(pod, base, installer):
+    before = sorted(base.rglob("*.py"))
+    job = pod()
+    assert packages_of(setup(job, "timm beta", installer=installer).ok()) == {"Added": "beta 1.0, timm 1.0"}
+    assert (version(job, "torch"), version(job, "alpha")) == (VENDORS, "0.5")
+    assert job.run("torchrun").ok().stdout.strip() == job.env["VIRTUAL_ENV"]
+    job.run("pip install gamma alpha==1.0").ok()
+    job = pod()
+    assert packages_of(setup(job, "timm beta", installer=installer).ok()) == {"Reused": "beta 1.0, timm 1.0"}
+    assert (version(job, "alpha"), version(job, "gamma")) == ("0.5", "")
+    assert sorted(base.rglob("*.py")) == before
+
+
+def test_a_changed_image_is_noticed(pod, base):
+    setup(pod(), "beta").ok()
+    job = pod()
+    job.run("rm -r \"$(python -c 'import site; print(site.getsitepackages()[0])')\"/alpha*").ok()
+    assert packages_of(setup(job, "beta").ok()) == {"Added": "alpha 1.0", "Reused": "beta 1.0"}
+
+
+@pytest.mark.parametrize(("accelerator", "expected"), [("maca", VENDORS), ("cuda", "3.0")])
+def test_a_host_keeps_the_framework_that_was_built_for_the_job(offline, base, accelerator, expected):
+    job = on_path(offline(), base)
+    step = setup(job, "timm", accelerator=accelerator).ok()
+    assert version(job, "torch") == expected
+    assert ("hides torch" in step.log) == (expected != VENDORS)
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+@pytest.mark.parametrize("environment", ["auto", "current"])
+def test_a_dependency_never_displaces_it(offline, base, installer, environment):
+    job = on_path(offline(), base)
+    inputs = {"accelerator": "maca", "installer": installer, "environment": environment}
+    assert "demanding" in setup(job, "gamma demanding torch>=2", **inputs).failed("framework-conflict").error
+    assert (version(job, "torch"), version(job, "gamma")) == (VENDORS, "")
+    setup(job, "demanding torch==3.0", **inputs).ok()
+    assert version(job, "torch") == "3.0"
+
+
+def test_nor_does_one_that_has_the_same_files_under_another_name(offline, scratch, wheelhouse):
+    wheel(wheelhouse, "tensorflow"), wheel(wheelhouse, "probability", requires=["tensorflow"])
+    folder = image(scratch / "image", wheel(scratch, "tensorflow_rocm", files={"tensorflow/__init__.py": ""}))
+    setup(offline(), "probability", environment=folder).failed("framework-conflict")
+
+
+def test_a_later_uv_pip_install_sees_the_base_and_lands_in_the_jobs_environment(pod, base, wheelhouse):
+    job = pod()
+    job.env.update(UV_SYSTEM_PYTHON="1", UV_PYTHON=str(base / "bin/python"))
+    setup(job, "gamma").ok()
+    job.run(f"uv pip install --no-index -f {wheelhouse} timm alpha==1.0").ok()
+    assert {path.name.partition("-")[0] for path in site(job).glob("*-info")} == {"pip", "gamma", "timm", "alpha"}
+    assert (version(job, "torch"), version(job, "alpha")) == (VENDORS, "1.0")
+    assert list(base.glob("lib/*/site-packages/alpha-0.5.dist-info/METADATA"))
+
+
+@pytest.mark.parametrize("environment", ["venv", "current"])
+def test_uv_is_on_the_path_of_any_job(offline, base, wheelhouse, environment):
+    job = on_path(offline(), base)
+    job.env["PATH"] = f"{base}/bin:/usr/bin:/bin"
+    setup(job, environment=environment).ok()
+    job.run(f"uv pip install --no-index -f {wheelhouse} gamma").ok()
+    assert version(job, "gamma") == "1.0"
+
+
+def test_torchs_own_build_folders_are_new_for_each_job(new_job):
+    for _ in range(2):
+        job = new_job()
+        job.env["TORCHINDUCTOR_CACHE_DIR"] = "/mine"
+        setup(job).ok()
+        job.run('test ! -e "$TORCH_EXTENSIONS_DIR/lock"').ok()
+        lock = write(f"{job.env['TORCH_EXTENSIONS_DIR']}/lock")
+        setup(job).ok()
+        assert (lock.exists(), job.env["TORCHINDUCTOR_CACHE_DIR"]) == (True, "/mine")
