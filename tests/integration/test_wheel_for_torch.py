@@ -46,7 +46,7 @@ def test_the_torch_that_the_same_call_installs_decides(job, installer):
     assert installed(job) == "1.0+cu13torch2.9cxx11abiTRUE"
 
 
-@pytest.mark.parametrize("installer", ["uv"])
+@pytest.mark.parametrize("installer", ["uv", "pip"])
 @pytest.mark.parametrize("packages", ["-e .", "app", "{index}/torch-2.6*.whl"])
 def test_however_that_torch_is_asked_for(job, scratch, packages, installer):
     project(job.workspace, "mine", requires=["torch<2.7", "attn"])
