@@ -17,6 +17,7 @@ SOURCES = {path: ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}
 LAYERS = [
     {"__main__"},
     {"cli"},
+    {"flags"},
     {"commands"},
     {"claims"},
     {"setup", "verification", "workspace"},

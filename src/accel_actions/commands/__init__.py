@@ -19,6 +19,17 @@ SUMMARIES = {
     "cleanup-workspace": "Stop a job's leftovers and empty its workspace, root's files included.",
     "cache": "Show what the cache holds and for whom, or prune it.",
 }
+EXAMPLES = {
+    "prepare": "--framework jax --packages '-e .[{accelerator},test]'",
+    "setup-accelerator": "--accelerator cuda --sdk-version 12.8 --requirements requirements.txt",
+    "claim-devices": "--count 2 -- pytest",
+    "verify-device": "--framework torch --min-devices 4 --min-free-memory 20GiB",
+    "fetch-wheels": "--from s3://my-wheels/nightly --wheels my-kernels --install",
+    "publish-wheels": "--files 'dist/*.whl' --to s3://my-wheels/nightly",
+    "git-reference": "--path /srv/git-mirrors --json",
+    "cleanup-workspace": "--path build --keep '*.log' --dry-run",
+    "cache": "--prune",
+}
 ACTIONS = [name for name in SUMMARIES if name != "cache"]
 
 
