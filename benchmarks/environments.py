@@ -1,35 +1,52 @@
-"""From nothing to the first import: setup-accelerator against uv, pip and conda. It downloads about 15 GB."""
+"""From nothing to the first import: setup-accelerator against uv, pip and conda. It downloads about 15 GB.
 
+To run some rows alone, keeping the caches in FOLDER: python -m benchmarks.environments FOLDER jax|torch ROW...
+"""
+
+import itertools
 import os
 import shlex
 import shutil
 import sys
+from pathlib import Path
 
-from benchmarks.harness import bench, race
+from benchmarks.harness import Bench, bench, race
 from tests.support.parts import ROOT, part
+from tests.support.setting_up import new_venv, on_path
 
 SETS = {
-    "jax pandas scipy pytest": "-c 'import jax, pandas, scipy.stats, pytest'",
-    "torch transformers pytest": "-c 'import torch, pytest; from transformers import BertModel'",
+    "jax": ("jax pandas scipy pytest", "-c 'import jax, pandas, scipy.stats, pytest'"),
+    "torch": ("torch transformers pytest", "-c 'import torch, pytest; from transformers import BertModel'"),
 }
+ROWS = {
+    "cold": "cold cache",
+    "same": "same inputs, same runner",
+    "pin": "one small pin changed",
+    "pod": "a new pod on a shared cache",
+    "container": "a job container with auto",
+    "pip": "same inputs, against pip",
+}
+PINS = [f"toolz=={version}" for version in ("0.11.1", "0.11.2", "0.12.0", "0.12.1", "1.0.0", "1.1.0")]
 UV = (ROOT / "src/accel_actions/locks/uv.txt").read_text().split()[0]
 CONDA_SETS = {"numpy pytest": "-c 'import numpy, pytest'", "pytorch-cpu pytest": "-c 'import torch, pytest'"}
 
 
 def ours(job, inputs, first_import):
+    job.env.pop("PIP_FIND_LINKS", None)  # uv ignores it
     job.uses("setup-accelerator", {"accelerator": "cpu", **inputs}).ok()
     job.run(f"python {first_import}").ok()
+    job.end()
 
 
-def with_uv(job, packages):
-    """uv's cache is in the runner's home. Like us, a runner that lacks uv has to fetch it."""
+def with_uv(job, packages, first_import):
+    """uv links from its cache, in the runner's home. Like us, a runner that lacks uv has to fetch it."""
     fetch = f"[ -d ~/uv ] || python -m pip install --quiet --no-compile --no-cache-dir --target ~/uv {UV}"
     install = f"~/uv/bin/uv venv -p {shlex.quote(sys.executable)} env; ~/uv/bin/uv pip install -p env {packages}"
-    job.run(f"{fetch}; {install}; env/bin/python {SETS[packages]}").ok()
+    job.run(f"{fetch}; {install}; env/bin/python {first_import}", {"UV_LINK_MODE": "hardlink"}).ok()
 
 
-def with_pip(job, packages):
-    job.run(f"python -m venv env; env/bin/pip install {packages}; env/bin/python {SETS[packages]}").ok()
+def with_pip(job, packages, first_import):
+    job.run(f"python -m venv env; env/bin/pip install {packages}; env/bin/python {first_import}").ok()
 
 
 def with_conda(job, packages, first_import):
@@ -43,26 +60,32 @@ def remove(*folders):
     os.sync()  # so that nobody is timed while the disk catches up with the contender before
 
 
-def venvs(place, packages, runs):
-    peer = place.job("peer")
+def venvs(place, name, row):
+    (packages, first_import), peer = SETS[name], place.job("peer")
+    pods, pins = itertools.count(), [itertools.cycle(PINS if row == "pin" else [""]) for _ in range(2)]
+    image = place.folder / "image"
+
+    def our_job():
+        job = place.job(f"pod-{next(pods)}" if row in ("pod", "container") else "runner")
+        if row == "container":
+            on_path(job, image).env["KUBERNETES_SERVICE_HOST"] = "127.0.0.1"
+        ours(job, {"packages": f"{packages} {next(pins[0])}"}, first_import)
+
+    def before(contender):
+        if contender != "setup-accelerator":
+            remove(peer.workspace / "env", *(peer.home.iterdir() if row == "cold" else ()))
+        elif row == "cold":
+            remove(place.tool_cache)
+
+    if not image.exists():
+        new_venv(image)
+    other = with_pip if row == "pip" else with_uv
     contenders = {
-        "setup-accelerator": lambda: ours(place.job(), {"packages": packages}, SETS[packages]),
-        "uv venv, uv pip install": lambda: with_uv(peer, packages),
+        "setup-accelerator": our_job,
+        "venv and pip" if row == "pip" else "uv": lambda: other(peer, f"{packages} {next(pins[1])}", first_import),
     }
-
-    def make_cold(name):
-        is_ours = name == "setup-accelerator"
-        remove(*([place.tool_cache] if is_ours else [peer.workspace / "env", *peer.home.iterdir()]))
-
-    def drop_environment(_name):
-        remove(peer.workspace / "env")
-
-    race(f"{packages}, cold cache", contenders, runs=runs, warm_up=0, before=make_cold)
-    race(f"{packages}, warm cache", contenders, runs=5, before=drop_environment)
-    peer.run(f"python -m pip download --quiet --dest ~/unused {packages}").ok()  # fills pip's cache
-    del contenders["uv venv, uv pip install"]
-    contenders["venv, pip install"] = lambda: with_pip(peer, packages)
-    race(f"{packages}, warm cache, against pip", contenders, runs=1, warm_up=0, before=drop_environment)
+    runs = 1 if row == "pip" or (row, name) == ("cold", "torch") else 3
+    race(f"{packages}: {ROWS[row]}", contenders, runs=runs, warm_up=int(row != "cold"), before=before)
 
 
 def conda_environments(place, packages, first_import):
@@ -86,9 +109,18 @@ def conda_environments(place, packages, first_import):
 
 
 def main():
-    for packages, runs in zip(SETS, (3, 1)):
+    for name in SETS:
         with bench() as place:
-            venvs(place, packages, runs)
+            for row in ROWS:
+                venvs(place, name, row)
     with bench() as place:
         for packages, first_import in CONDA_SETS.items():
             conda_environments(place, packages, first_import)
+
+
+if __name__ == "__main__":
+    kept, name, *rows = sys.argv[1:]
+    shutil.rmtree(Path(kept, "action"), ignore_errors=True)
+    place = Bench(Path(kept).resolve())
+    for row in rows:
+        venvs(place, name, row)
