@@ -70,7 +70,8 @@ class Installation:
         offer_uv(self._uv_program, destination, environment.context)
         with ThreadPoolExecutor(1) as pool:
             tidying = pool.submit(tidy_cache, context, destination, self._installer.before)
-            python = inspect(destination.python.executable, context.job)
+            is_as_found = not self._request and destination.python is stand_in
+            python = stand_in if is_as_found else inspect(destination.python.executable, context.job)
             tidying.result()
         warn_of_hidden_frameworks(environment.original, python, self._request, context.reporter)
         return python, summary(python, self._installer.before, self._installer.reused, context.reporter)

@@ -9,7 +9,7 @@ from accel_actions.environments import layer, venv
 from accel_actions.environments.backend import Context
 from accel_actions.environments.destination import Destination
 from accel_actions.environments.request import UV_NAMES, Request
-from accel_actions.errors import Failure
+from accel_actions.errors import Failure, as_failure
 from accel_actions.system.tools import pinned_tool
 
 
@@ -20,7 +20,8 @@ def fetch_uv(context: Context, request: Request) -> Path | None:
             job.set(f"PIP_{name.upper().replace('-', '_')}", " ".join(request.values(name)))
     try:
         return pinned_tool("uv", job, context.cache, for_job=True) / "bin/uv"
-    except Failure as failure:
+    except (Failure, OSError) as error:  # pip can do the work, and meets any fault of the machine again
+        failure = as_failure(error)
         context.reporter.info(
             f"uv could not be fetched: {(failure.evidence or [failure.problem])[-1].splitlines()[-1]}"
         )

@@ -93,9 +93,10 @@ def disk_usage(path: Path) -> int:
     while pending:
         with suppress(OSError), os.scandir(pending.pop()) as listing:
             for entry in listing:
-                total += entry.stat(follow_symlinks=False).st_blocks * 512
-                if entry.is_dir(follow_symlinks=False):
+                status = entry.stat(follow_symlinks=False)
+                if stat.S_ISDIR(status.st_mode):
                     pending.append(entry.path)
+                total += status.st_blocks * 512 // (1 if stat.S_ISDIR(status.st_mode) else max(status.st_nlink, 1))
     return total
 
 
