@@ -132,3 +132,11 @@ def test_a_failed_compile_is_reported_once(new_job, scratch, index, counted, way
     step = setup(job, "dist/*.tar.gz" if way == "sdist" else made).failed("install-failed")
     assert "compiling ext.cu" in step.log.partition("::error::")[0]
     assert ("no such header" in step.error, (scratch / "builds").read_text()) == (True, "\n")
+
+
+def test_the_files_of_an_editable_that_it_was_built_against_count(pod, scratch, counted):
+    sdist(scratch / "index/ext", "ext", on_build=counted)
+    for text, builds in [("one", 1), ("one", 0), ("two", 1)]:
+        framework = project(scratch / "framework", "torch", f"VERSION = {text!r}")
+        outcome = pod(first=f"-e {framework}", install_args="--no-build-isolation")
+        assert outcome[:2] == (f"[None, None, {text!r}]", builds)

@@ -9,7 +9,7 @@ from accel_actions.errors import BadInput
 from accel_actions.job import Job
 from accel_actions.state import JobState
 from tests.support.machine import write
-from tests.support.packages import serving, wheel
+from tests.support.packages import sdist, serving, wheel
 from tests.support.setting_up import frozen, setup, version
 
 pytestmark = pytest.mark.usefixtures("uv_in_cache")
@@ -49,6 +49,13 @@ def test_the_same_version_on_the_usual_index_does_not_win(job, server):
 def test_what_it_lacks_is_never_taken_from_the_usual_one(job, server):
     setup(job, "torch==2.9", framework_index=f"{server}cpu").failed("install-failed")
     assert "has no framework" in setup(job, "torch", framework_index=f"{server}typo").failed("install-failed").error
+
+
+def test_a_later_call_and_its_builds_keep_to_it(job, server, scratch):
+    setup(job, "torch==2.8.dev1", framework_index=f"{server}cpu").ok()
+    build = "import torch; Path('ext.py').write_text(f'VERSION = {torch.VERSION!r}')"
+    setup(job, f"torchvision {sdist(scratch, 'ext', on_build=build, needs=['torch'])}").ok()
+    assert (version(job, "torchvision"), version(job, "ext")) == ("0.23.dev1+cpu", "2.8.dev1+cpu")
 
 
 BUILDS = "2.9.0+cu126 2.9.0+cu128 2.9.0+cu130 2.7.0+cu118 2.8.0+cu129 2.9.0+rocm6.3 2.9.0+rocm6.4 2.9.0+xpu 2.9.0+cpu"

@@ -104,3 +104,26 @@ def test_torchs_own_build_folders_are_new_for_each_job(new_job):
         lock = write(f"{job.env['TORCH_EXTENSIONS_DIR']}/lock")
         setup(job).ok()
         assert (lock.exists(), job.env["TORCHINDUCTOR_CACHE_DIR"]) == (True, "/mine")
+
+
+def test_nothing_of_a_package_that_the_job_replaced_is_left_in_sight(offline, scratch):
+    old = {
+        "mine/__init__.py": "VERSION = 'old'",
+        "space/gone.py": "VERSION = 1",
+        "old.pth": "import sys; sys.is_old = 1",
+    }
+    folder = image(scratch / "image", wheel(scratch, "mine", "0.5", old))
+    job = on_path(offline(), folder)
+    job.env["KUBERNETES_SERVICE_HOST"] = "127.0.0.1"
+    setup(job, wheel(scratch, "mine", files={"other.py": ""})).ok()
+    assert (version(job, "mine"), version(job, "space.gone")) == ("", "")
+    job.run("python -c 'import sys, other; assert not hasattr(sys, \"is_old\")'").ok()
+
+
+def test_an_editable_checkout_beats_the_images_copy(new_job, scratch):
+    job = on_path(new_job(), image(scratch / "image", wheel(scratch, "mine", "0.5")))
+    job.env["KUBERNETES_SERVICE_HOST"] = "127.0.0.1"
+    write(job.workspace / "pyproject.toml", '[project]\nname = "mine"\nversion = "1"')
+    write(job.workspace / "mine/__init__.py", "VERSION = 'checkout'")
+    setup(job, "-e .").ok()
+    assert job.run("cd /; python -c 'import mine; print(mine.VERSION)'").stdout == "checkout\n"

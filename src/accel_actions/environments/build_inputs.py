@@ -8,6 +8,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from accel_actions.environments.contents import tree_digest
 from accel_actions.environments.credentials import without_credentials
 from accel_actions.environments.request import Request
 from accel_actions.job import Job
@@ -20,12 +21,12 @@ _DIFFERS_IN_EACH_RUN = re.compile(
     r"(GITHUB|RUNNER|ACTIONS|ACCEL_ACTIONS|INPUT|STATE)_\w+|"  # the CI job
     r"_|(OLD)?PWD|SHLVL|HOSTNAME|TMPDIR|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|"  # the process
     r"(SSH|XDG_SESSION|MEMORY_PRESSURE)_\w+|"
-    r"(POD|NODE)_(NAME|IP|UID)|\w+_SERVICE_(HOST|PORT\w*)|\w+_PORT(_\d+_(TCP|UDP)\w*)?|"  # the pod
-    r"\w+_VISIBLE_(DEVICES|CHIPS)|\w+_AFFINITY_MASK|"  # which of the machine's devices
+    r"(POD|NODE)_(NAME|IP|UID)|\w+_SERVICE_(HOST|PORT\w*)|\w+_PORT_\d+_(TCP|UDP)\w*|"  # the pod
     r"\w*(TOKEN|PASSWORD|SECRET\w*|ACCESS_KEY_ID)|"
     r"CCACHE_\w+|CMAKE_\w+_COMPILER_LAUNCHER|JAX_(COMPILATION|PERSISTENT)_CACHE_\w+|CUDA_CACHE_\w+|"  # caches
     r"(TRITON_CACHE|TORCH_EXTENSIONS|TORCHINDUCTOR_CACHE)_DIR|HF_(HUB|XET)_CACHE"
 )
+_MASK = re.compile(r"\w+_VISIBLE_(DEVICES|CHIPS)|\w+_AFFINITY_MASK")
 _SETTINGS = ("config-settings", "no-build-isolation", "no-build-isolation-package", "no-binary", "only-binary")
 _SHIMS = "compiler-shims"
 
@@ -43,12 +44,15 @@ def build_inputs(job: Job, python: Interpreter, request: Request, cache_root: Pa
         return without_credentials(re.sub(r"(\$CACHE/[\w-]+)/\w+", r"\1", text))
 
     variables = {**job.variables, "PATH": os.pathsep.join(path)}
-    found: dict[str, object] = {
-        name: anywhere(value)
-        for name, value in variables.items()
-        if not _DIFFERS_IN_EACH_RUN.fullmatch(name) and _SHIMS not in value
-    }
-    found.update({f"--{name}": request.options.get(name) for name in _SETTINGS})
+    found: dict[str, object] = {}
+    for name, value in variables.items():
+        if _MASK.fullmatch(name):  # which devices it has makes no difference, but having none does
+            found.update({name: "none"} if value.lower() in ("", "-1", "none", "void") else {})
+        elif not (_DIFFERS_IN_EACH_RUN.fullmatch(name) or _SHIMS in value or _is_a_service(name, value)):
+            found[name] = [anywhere(value), _checked_out(value, job, python)]
+    for name in _SETTINGS:
+        text = repr(request.options.get(name))
+        found[f"--{name}"] = [anywhere(text), _checked_out(text, job, python)]
     found["--build-constraint"] = [_contents(file) for file in request.values("build-constraint")]
     found["the SDK"] = [job.state.accelerator, anywhere(job.state.sdk_path), job.state.sdk_version]
     found["Python"] = [python.version, python.is_free_threaded, _size(python.program)]
@@ -66,6 +70,19 @@ def build_inputs(job: Job, python: Interpreter, request: Request, cache_root: Pa
     found["the system's packages"] = [host.distribution(), _contents("/var/lib/dpkg/status")]
     found["the hardware"] = _hardware()
     return {name: digest(name, value) for name, value in found.items()}
+
+
+def _is_a_service(name: str, value: str) -> bool:
+    return name.endswith("_PORT") and value.startswith(("tcp://", "udp://"))
+
+
+def _checked_out(value: str, job: Job, python: Interpreter) -> list[str]:
+    """The contents of the places in the workspace that a value names, such as a library of headers."""
+    workspace = job.get("GITHUB_WORKSPACE") or os.getcwd()
+    if workspace in ("/", job.get("HOME")):
+        return []
+    places = re.findall(rf"{re.escape(workspace)}(?![^/\s:;,'\"])[^\s:;,'\"]*", value)
+    return [tree_digest(Path(place)) for place in places if not place.startswith(python.prefix)]
 
 
 def _hardware() -> object:

@@ -75,7 +75,7 @@ class Builds:
             changed = min((self._differences(build, source, environment) for build in earlier), key=len)
             reporter.info(f"Building {source.name} again. What changed: {', '.join(changed) or 'its kept wheel'}.")
         with workbench.scratch() as folder, reporter.group(f"Building {source.name}"), reporter.working("Building"):
-            is_isolated = not self._is_built_in_place(source.name)
+            is_isolated = not self.is_built_in_place(source.name)
             request = self._request
             if not is_isolated:
                 request = replace(request, options={**request.options, "no-build-isolation": []})
@@ -107,7 +107,7 @@ class Builds:
             self._resolved[tuple(needs)] = self._resolve(needs)
         return {**own, **self._resolved.get(tuple(needs), {})}
 
-    def _is_built_in_place(self, name: str) -> bool:
+    def is_built_in_place(self, name: str) -> bool:
         named = map(normalised, self._request.values("no-build-isolation-package"))
         return "no-build-isolation" in self._request.options or name in named
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import contextmanager, suppress
 from typing import Collection, Iterator, Mapping, Sequence
 
@@ -14,7 +13,6 @@ from accel_actions.environments.package import Package
 from accel_actions.environments.pip import Pip
 from accel_actions.environments.request import Request
 from accel_actions.environments.resolution import label_of
-from accel_actions.system.cache import digest
 from accel_actions.system.cache_room import make_room
 
 _UNPACKED = 2  # times a wheel's size, or a little more
@@ -63,7 +61,7 @@ class Filling:
             self._backend.install_folders(self._request, self._destination.python, folders)
         own, names = self._destination.own(), {folder.name for folder in folders}
         for name in names & own.keys():
-            own[name].put_label({"source": _contents(own[name])}, own[name].direct_url)
+            own[name].put_label({"kind": "folder"}, own[name].direct_url)
         self.installed |= names
         self._destination.note({folder.name: folder.identity for folder in folders}, shared_files.clashes(own, names))
 
@@ -96,13 +94,3 @@ def _excludes(distribution: Distribution, version: str) -> bool:
     with suppress(InvalidSpecifier):  # which pip ignores too
         return any(version not in SpecifierSet(text) for text in distribution.fields("Requires-Python"))
     return False
-
-
-def _contents(distribution: Distribution) -> str:
-    return digest(
-        sorted(
-            item
-            for item in distribution.files().items()
-            if not re.search(r"\.dist-info/|^\.\./|^__editable__", item[0])
-        )
-    )

@@ -50,7 +50,8 @@ def pytorch_index(channel: str, vendor: Accelerator, request: Request, job: Job)
 
 
 class FrameworkIndex:
-    def __init__(self, url: str, plugins: Sequence[str], job: Job) -> None:
+    def __init__(self, url: str, plugins: Sequence[str], job: Job, *, is_new: bool) -> None:
+        self.is_new = is_new  # or else an earlier call gave it, and what the job has stays
         self._url, self._plugins, self._job = url, plugins, job
         self._pages: dict[str, dict[str, list[Link]]] = {}
 
@@ -64,7 +65,18 @@ class FrameworkIndex:
 
     def resolve(self, request: Request, resolve: Resolve) -> Sequence[Package]:
         """`request` is as `joined_to` gave it."""
-        named = [line.name for line in request.requirements if self.is_member(line.name)]
+        try:
+            return self._resolve(request, resolve)
+        except Conflict as conflict:
+            conflict.evidence.append(
+                f"The framework may only come from {without_credentials(self._url)} (framework-index)."
+            )
+            raise
+
+    def _resolve(self, request: Request, resolve: Resolve) -> Sequence[Package]:
+        named = [
+            line.name for line in request.requirements if self.is_member(line.name) and not _is_optional(line.name)
+        ]
         offered = self._read(self._url, [*_USUAL_MEMBERS, *named], request)
         if not any(offered.values()):
             problem = f"The index {without_credentials(self._url)} has no framework"
@@ -81,8 +93,13 @@ class FrameworkIndex:
             ours = [one for one in listed if plain(one.url) in {link.url for link in offered[one.name]}]
             strays = [one for one in listed if self.is_member(one.name) and offered[one.name] and one not in ours]
             if strays:
-                request = self._without(strays[0], offered[strays[0].name], request, resolve)
-                packages = resolve(request)
+                try:
+                    narrower = self._without(strays[0], offered[strays[0].name], request, resolve)
+                    packages, request = resolve(narrower), narrower
+                except Conflict:
+                    if not _is_optional(strays[0].name):
+                        raise
+                    settled.add(strays[0].name)
                 continue
             guests = [one for one in ours if not self.is_member(one.name)]
             if not guests:
@@ -126,6 +143,11 @@ class FrameworkIndex:
             if index == self._url:
                 raise
         return {name: known.get(name, []) for name in names}
+
+
+def _is_optional(name: str) -> bool:
+    """PyTorch's indexes have only old releases of some companions, whose newer ones are not built for a vendor."""
+    return name in ("torchdata", "torchtext", "torchao", "torchrec", "torchcodec")
 
 
 def _within(name: str, links: Sequence[Link]) -> str:

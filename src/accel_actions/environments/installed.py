@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Iterable
+from typing import Any, Iterable
 
 from accel_actions.system.interpreter import normalised
 
@@ -53,8 +53,10 @@ class Distribution:
         return {}
 
     @property
-    def direct_url(self) -> object:
-        return json.loads(_read(self.info / "direct_url.json") or "null")
+    def direct_url(self) -> dict[str, Any] | None:
+        with suppress(ValueError, TypeError):
+            return dict(json.loads(_read(self.info / "direct_url.json")))
+        return None
 
     def files(self) -> dict[str, str]:
         """The hash of each, by its path from the folder that holds `info`."""

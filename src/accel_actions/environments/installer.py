@@ -104,6 +104,10 @@ class Installer:
         if locked is None:
             with reporter.group(f"Resolving packages with {backend.name}"), reporter.working("Resolving"):
                 plan = self.resolver.resolve(request, backend, builds)
+                if pins := self.resolver.framework_pins(plan):
+                    request = request.building_with(pins, self.context.workbench.new_folder())
+                    builds = self._builds(request, backend)
+                    plan = self.resolver.resolve(request, backend, builds)
         else:
             plan = self.resolver.plan(locked, request, builds, self.destination.installed(self.context))
         self.reused.update(plan.satisfied)

@@ -9,7 +9,7 @@ from packaging.pylock import Pylock, PylockSelectError, PylockValidationError
 from packaging.tags import Tag
 
 from accel_actions.environments.package import Package, local_path
-from accel_actions.environments.pip_options import as_flags
+from accel_actions.environments.pip_options import LOCK_OPTIONS, as_flags
 from accel_actions.environments.pylock import package_from
 from accel_actions.environments.request import Request
 from accel_actions.environments.running import run_tool
@@ -31,6 +31,9 @@ def locked_packages(
         if file.name == "uv.lock":  # the export has chosen already
             extras, named = [], []
         groups = [*(lock.default_groups or ()), *named]
+        if file.name != "uv.lock":
+            groups = [*(lock.dependency_groups or ()), *groups] if "all-groups" in request.options else groups
+            groups = [one for one in request.values("only-group") or groups if one not in request.values("no-group")]
         environment: Any = markers
         chosen = list(lock.select(environment=environment, tags=tags, extras=extras, dependency_groups=groups))
     except (PylockValidationError, PylockSelectError) as error:
@@ -45,6 +48,15 @@ def locked_packages(
     return [one for one in packages if one.kind != "folder" or local_path(one.url).resolve() not in named_paths]
 
 
+def other_versions(file: Path) -> list[str]:
+    """A pin for each package that the lock has in one version, chosen or not: `-e .[extra]` may yet ask for it."""
+    document = read_toml(file)
+    entries = document.get("packages") or document.get("package", ())
+    listed = [entry for entry in entries if entry.get("version") and ("wheels" in entry or "sdist" in entry)]
+    names = [entry["name"] for entry in entries]
+    return [f"{entry['name']}=={entry['version']}" for entry in listed if names.count(entry["name"]) == 1]
+
+
 def _exported(file: Path, request: Request, uv: Uv | None, job: Job) -> dict[str, Any]:
     if not uv:
         raise BadInput("requirements", f"only uv reads {file}, and it could not be fetched", "a pylock.toml")
@@ -57,7 +69,7 @@ def _exported(file: Path, request: Request, uv: Uv | None, job: Job) -> dict[str
         "--format=pylock.toml",
         f"--directory={file.parent}",
     ]
-    command += [*groups, *as_flags(request.options, ("extra", "all-extras", "no-dev"))]
+    command += [*groups, *as_flags(request.options, LOCK_OPTIONS)]
     finished = run_tool(command, {"PATH": job.get("PATH"), "UV_PYTHON_DOWNLOADS": "never"}, "Reading uv.lock")
     if finished.returncode:
         raise BadInput("requirements", f"uv cannot read {file}", evidence=[finished.stderr[-2000:]])

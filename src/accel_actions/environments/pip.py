@@ -89,7 +89,8 @@ class Pip:
         context.workbench.has_grown = True
         variables = {**self._variables(request), **more}
         if "--no-deps" in flags and not is_view:  # the resolution has met them, and a built wheel has another hash
-            variables.update(PIP_CONSTRAINT="/dev/null", PIP_REQUIRE_HASHES="0")
+            limits = " ".join(request.values("build-constraint")) if flags[0] == "wheel" else ""  # for an older pip
+            variables.update(PIP_CONSTRAINT=limits or "/dev/null", PIP_REQUIRE_HASHES="0")
         remove_tree(Path(variables["PIP_CACHE_DIR"], "wheels"))  # it would reuse a build whatever has changed
         with ExitStack() as files:
             # pip hands its indexes to the pip that fills a build environment, as arguments.

@@ -31,9 +31,14 @@ SWITCHES = {
     **dict.fromkeys(("pre", "no-deps", "no-index", "no-build-isolation", "require-hashes", "force-reinstall"), ""),
     **dict.fromkeys(("no-cache-dir", "break-system-packages"), ""),
 }
-_SPELLINGS = {"no-cache-dir": "--no-cache", "force-reinstall": "--reinstall", "config-settings": "--config-setting"}
+_SPELLINGS = {
+    "no-cache-dir": ("--no-cache",),
+    "force-reinstall": ("--reinstall", "--ignore-installed", "-I"),
+    "config-settings": ("--config-setting",),
+}
 # These choose from a lock file.
-_OUR_SWITCHES, _OUR_WITH_VALUE = ("all-extras", "no-dev", "user"), ("extra",)
+_OUR_SWITCHES, _OUR_WITH_VALUE = ("all-extras", "no-dev", "all-groups", "user"), ("extra", "only-group", "no-group")
+LOCK_OPTIONS = ("extra", "all-extras", "no-dev", "all-groups", "only-group", "no-group")
 _UV_SWITCHES = ("no-build", "offline", "system-certs", "native-tls", "no-sources")
 _UV_WITH_VALUE = (
     "prerelease prerelease-package index-strategy resolution fork-strategy exclude-newer exclude-newer-package index "
@@ -63,7 +68,9 @@ def parse_arguments(arguments: Sequence[str]) -> Arguments:
     parser = _Parser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
     uvs, pips = [*_UV_SWITCHES, *_UV_WITH_VALUE.split()], _PIP_WITH_VALUE.split()
     for name in (*WITH_VALUE, *SWITCHES, *_OUR_SWITCHES, *_OUR_WITH_VALUE, *uvs, *pips):
-        flags = filter(None, (f"--{name}", {**WITH_VALUE, **SWITCHES, "target": "-t"}.get(name), _SPELLINGS.get(name)))
+        flags = filter(
+            None, (f"--{name}", {**WITH_VALUE, **SWITCHES, "target": "-t"}.get(name), *_SPELLINGS.get(name, ()))
+        )
         if name in (*SWITCHES, *_OUR_SWITCHES, *_UV_SWITCHES):
             parser.add_argument(*flags, dest=name, action="store_const", const=[])
         else:

@@ -73,6 +73,11 @@ class Request:
         kept.update({name.replace("_", "-"): values for name, values in options.items()})
         return replace(self, requirements=[*map(Requirement, texts)], constraints=[], locks=[], options=kept)
 
+    def building_with(self, pins: Sequence[str], folder: Path) -> Request:
+        (folder / "pins.txt").write_text("\n".join(pins))
+        options = {**self.options, "build-constraint": [*self.values("build-constraint"), str(folder / "pins.txt")]}
+        return replace(self, options=options, build_constraints=[*self.build_constraints, *map(Requirement, pins)])
+
     def constrained(self, *texts: str) -> Request:
         return replace(self, constraints=[*self.constraints, *map(Requirement, texts)])
 

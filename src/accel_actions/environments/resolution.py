@@ -11,6 +11,8 @@ from accel_actions.accelerators.base import Accelerator
 from accel_actions.environments import vendor_builds
 from accel_actions.environments.backend import Backend, Conflict, Context
 from accel_actions.environments.builds import Builds
+from accel_actions.environments.contents import installed_digest
+from accel_actions.environments.credentials import without_credentials
 from accel_actions.environments.destination import Destination
 from accel_actions.environments.hashes import with_pinned_files
 from accel_actions.environments.installed import Distribution
@@ -49,7 +51,7 @@ class Resolver:
         """What we only remember is put to the test: a suspect is resolved again, and a source's needs are checked."""
         have = self._destination.installed(self._context)
         held = vendor_builds.vendor_builds(have, self._vendor)
-        held = vendor_builds.held(held, request, has_index=bool(self._index))
+        held = vendor_builds.held(held, request, has_index=bool(self._index and self._index.is_new))
         replaced = self._replaced(request, have) - held.keys()
         suspects, known = self._suspects(request, have) - replaced, builds.known()
         while True:
@@ -63,7 +65,7 @@ class Resolver:
                 blamed = _named_in(conflict, {*suspects, *known})
                 if not blamed:
                     for name in _named_in(conflict, held):
-                        raise vendor_builds.displaced(held[name], conflict.evidence[0]) from None
+                        raise vendor_builds.displaced(held[name], "\n".join(conflict.evidence)) from None
                     raise
                 suspects, known = suspects - blamed, {name: one for name, one in known.items() if name not in blamed}
                 continue
@@ -78,13 +80,26 @@ class Resolver:
     def plan(
         self, packages: Sequence[Package], request: Request, builds: Builds, have: dict[str, Distribution]
     ) -> Plan:
-        environment = {name: one.label.get("source", one.version) for name, one in have.items() if name != "pip"}
+        sources = [one for one in packages if one.is_source and builds.is_built_in_place(one.name)]
+        environment = {name: installed_digest(one) for name, one in have.items() if sources and name != "pip"}
         environment.update({one.name: one.identity for one in packages if one.kind != "folder"})
         environment = {name: value for name, value in environment.items() if name not in _folders(packages)}
         chosen = [(builds.kept_wheel(one, environment) if one.is_source else None) or one for one in packages]
         needed = [one for one in chosen if not self._is_there(one, have.get(one.name), request)]
         asked = {*(one.name for one in chosen), *(line.name for line in request.requirements if line.name in have)}
         return Plan(needed, have, environment, sorted(asked - {one.name for one in needed}))
+
+    def framework_pins(self, plan: Plan) -> list[str]:
+        """A build environment gets the job's own framework, or it would take the usual index's."""
+        if not self._index or all(one.kind == "wheel" and not one.built_from for one in plan.packages):
+            return []
+        ours = {name: one.version for name, one in plan.before.items() if "identity" in one.label}
+        pins = {name: f"{name}=={version}" for name, version in ours.items() if "places" in plan.before[name].label}
+        for one in (one for one in plan.packages if one.kind == "wheel" and not one.built_from):
+            pins[one.name] = (
+                f"{one.name} @ {without_credentials(one.address)}" if one.is_direct else f"{one.name}=={one.version}"
+            )
+        return [pin for name, pin in sorted(pins.items()) if self._index.is_member(name)]
 
     def fresh(self, request: Request, backend: Backend) -> dict[str, str]:
         """The identities that an empty environment would get."""
@@ -96,7 +111,7 @@ class Resolver:
         if "force-reinstall" in request.options:
             return have.keys() - {"pip"}
         names = {line.name for line in request.requirements if line.url}
-        return names | {name for name in have if self._index and self._index.is_member(name)}
+        return names | {name for name in have if self._index and self._index.is_new and self._index.is_member(name)}
 
     def _suspects(self, request: Request, have: Mapping[str, Distribution]) -> set[str]:
         """What we installed by name from the same places. Its file may have been replaced, or its build outdated."""

@@ -27,7 +27,7 @@ description = {
     "standard_library": os.path.dirname(os.__file__),
     "site_packages": site.getsitepackages()[0],
     "path": sys.path,
-    "site_folders": [folder for folder in sys.path if folder in (*site.getsitepackages(), site.USER_SITE)],
+    "site_folders": [folder for folder in sys.path if folder.endswith(("/site-packages", "/dist-packages"))],
     "base_prefix": sys.base_prefix,
     "is_free_threaded": "t" in getattr(sys, "abiflags", ""),
     "modules": {module: folder for module, folder in zip(sys.argv[1:], map(location, sys.argv[1:])) if folder},

@@ -15,6 +15,7 @@ from accel_actions.environments import venv
 from accel_actions.environments.installer import Installer
 from accel_actions.environments.package import Package
 from accel_actions.environments.pip import Pip
+from accel_actions.environments.pip_options import LOCK_OPTIONS
 from accel_actions.environments.request import Request, read_request
 from accel_actions.environments.resolution import Resolver
 from accel_actions.environments.tidying import tidy_cache
@@ -48,7 +49,8 @@ class Installation:
             context.reporter.mask_passwords(text)
         needs_uv = choice != "pip" or any(lock.name == "uv.lock" for lock in request.locks)
         self._uv_program = fetch_uv(context, request) if needs_uv else None
-        index = self._framework_index(framework_index, vendor) if framework_index and request else None
+        url = framework_index or building.state.framework_index
+        index = self._framework_index(url, vendor, is_new=bool(framework_index)) if url and request else None
         if "no-cache-dir" in request.options:
             context.workbench.forgo_downloads()
         configuration = f"{environment.original.prefix}/pip.conf" if environment.original else ""
@@ -98,7 +100,10 @@ class Installation:
         request, installer = self._request, self._installer
         pins = []
         for file in request.locks:
+            from accel_actions.environments.locks import other_versions
+
             locked = self._locked(file)
+            pins += other_versions(file) if request.requirements else []
             installer.install(request, locked)
             pins += [f"{one.name}=={one.version}" for one in locked if one.version and not one.is_direct]
         goes_elsewhere = any(
@@ -121,14 +126,16 @@ class Installation:
         tags = tags_of(self._destination.python, job)
         return locked_packages(file, self._request, list(tags.ranks), tags.markers, self._installer.uv, job)
 
-    def _framework_index(self, url: str, vendor: Accelerator) -> FrameworkIndex:
+    def _framework_index(self, url: str, vendor: Accelerator, *, is_new: bool) -> FrameworkIndex:
         from accel_actions.environments.framework_index import PYTORCH, FrameworkIndex, pytorch_index
 
         job = self._context.job
         if url in PYTORCH:
             url = pytorch_index(PYTORCH[url], vendor, self._request, job)
             self._context.reporter.info(f"The framework comes from {url}.")
-        index = FrameworkIndex(url, vendor.builds.plugins, job)
+        own = self._environment.context.job
+        own.state = replace(own.state, framework_index=url)
+        index = FrameworkIndex(url, vendor.builds.plugins, job, is_new=is_new)
         self._request = index.joined_to(self._request)
         return index
 
@@ -138,7 +145,7 @@ def _read(environment: Environment, job: Job, arguments: Sequence[str], choice: 
     sources = [*([(conda.pip_arguments, conda.pip_folder)] if conda else []), (arguments, ".")]
     prefixes = [python.prefix for python in (environment.original, environment.python) if python]
     request = read_request(sources, job, prefixes, heeds_uv=choice != "pip")
-    if not request.locks and (unused := {"extra", "all-extras", "no-dev"} & set(request.options)):
+    if not request.locks and (unused := set(LOCK_OPTIONS) & set(request.options)):
         raise BadInput(
             "install-args", f"--{unused.pop()} chooses from a lock file", "nothing; write .[extra] in packages"
         )
