@@ -93,7 +93,7 @@ def test_a_second_claim_keeps_what_it_can(host):
     job, other = host.job(**{MASK: "1,2,3,4"}), host.job("other", **{MASK: "1,2,3,4"})
     assert [cards(claim(job, count)) for count in (2, 2, 3, 1)] == [[1, 2], [1, 2], [1, 2, 3], [1]]
     assert cards(claim(other, 3)) == [2, 3, 4]
-    assert job.uses(ACTION, {"release": "true"}).ok().exported[MASK] == ""
+    assert job.uses(ACTION, {"release": "true"}).ok().exported[MASK] == "-1"
     other.end()
     assert cards(claim(job, "ALL")) == [1, 2, 3, 4]
 
@@ -109,6 +109,59 @@ def test_two_jobs_that_both_want_more_do_not_deadlock(host):
     assert len(cards(waiting.finish())) == 8
     first.end()
     assert len(cards(behind.finish())) == 8
+
+
+def test_a_second_claim_that_fails_hides_the_devices_that_it_gave_up(host):
+    job = host.job()
+    claim(job, 2).ok()
+    claim(host.job("other"), 6).ok()
+    assert claim(job, 4).outputs["cause"] == "claim-timeout"
+    assert cards(claim(host.job("next"), 2)) == [0, 1]
+    job.uses("verify-device").failed("device-hidden")
+
+
+def test_a_job_that_strays_from_its_claim_fails_the_check(host):
+    claim(host.job("other"), 2).ok()
+    job = host.job()
+    claim(job, 2).ok()
+    job.uses("verify-device", env={MASK: "0"}).failed("claim-lost")
+    job.uses(".", {"framework": "none", "env": f"{MASK}=1,2"}).failed("claim-lost")
+    job.end()  # as if a step had killed the keeper
+    job.uses("verify-device").failed("claim-lost")
+
+
+@pytest.mark.parametrize("tidying", ["rm {}/*", "rm -r {}"])
+def test_claims_and_the_queue_survive_a_job_that_tidies_the_folder(host, tidying):
+    holder = host.job("holder")
+    claim(holder, 6).ok()
+    waiting = host.queue(host.job("waiter", **{MASK: "0,1"}), 2)
+    holder.run(tidying.format(host.claims))
+    assert cards(claim(host.job("next"), 2)) == [6, 7]
+    assert waiting.process.poll() is None
+    assert "Released 6" in holder.uses(ACTION, {"release": "true"}).ok().log
+    assert cards(waiting.finish()) == [0, 1]
+
+
+def test_a_card_that_failed_its_test_is_tried_last_by_later_jobs(host, scratch):
+    claim(host.job(FAKE_MISCOMPUTING_GPU=0)).ok()
+    assert cards(claim(host.job(FAKE_CONTEXT_LOG=scratch / "contexts"))) == [1]
+    assert (scratch / "contexts").read_text() == "1\n"
+
+
+def test_a_service_with_a_private_tmp_is_refused(host, scratch):
+    for folder in (host.claims, scratch / "systemd-private-1/tmp"):
+        folder.mkdir(parents=True)
+    job = host.job()
+    in_mount_namespace(job, f"mount --bind {scratch}/systemd-private-1/tmp {host.claims.parent}")
+    assert "ACCEL_ACTIONS_CLAIMS_DIR" in claim(job).failed("claims-folder").error
+
+
+def test_a_command_gets_our_descriptors_and_a_missing_one_the_shells_status(host):
+    job = host.job()
+    job.prefix = ["sh", "-c", '"$@" 3>&1', "sh"]
+    assert job.start(command(job, "--", "sh", "-c", "echo three >&3")).finish().ok().stdout == "three\n"
+    step = job.start(command(job, "--", "no-such-program")).finish()
+    assert (step.status, step.stdout) == (127, "")
 
 
 def test_a_claim_outlives_every_cleanup_until_the_completed_hook(host):
@@ -132,6 +185,7 @@ def test_the_root_action_claims_before_it_verifies(host):
     assert (cards(step), step.outputs["device-count"]) == ([4, 5], "2")
     job.uses(".", inputs).ok()
     assert seen_by(job) == [4, 5]
+    assert cards(job.uses(".", {**inputs, "claim-devices": 1, "env": f"{MASK}=6,7"})) == [6]
 
 
 @pytest.mark.parametrize("name", ["rocm", "tpu", "xpu", "maca"])
@@ -144,6 +198,8 @@ def test_every_vendor_with_a_mask(machine, new_job, name):
     assert [[entry[-1] for entry in mask] for mask in entries] == [["0", "1"], ["2", "3"]]
     claim(third).failed("claim-timeout")
     assert second.uses("verify-device", {"framework": "none"}).ok().outputs["device-count"] == "2"
+    second.uses(ACTION, {"release": "true"}).ok()
+    assert second.uses("verify-device", {"framework": "none"}).status == 1
 
 
 def test_an_amd_card_is_busy_when_its_memory_is_taken(machine, job):

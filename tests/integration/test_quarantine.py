@@ -12,7 +12,7 @@ from accel_actions.claims import quarantine
 from accel_actions.reporting import Reporter
 from tests.support import vendors
 from tests.support.claims import MASK, GpuHost, claim
-from tests.support.cleanup import isolate
+from tests.support.cleanup import as_ordinary_user, isolate
 from tests.support.machine import script, write
 from tests.support.parts import ROOT, program
 
@@ -50,7 +50,7 @@ def check(scratch, monkeypatch):
         ({"FAKE_LOST_GPUS": 1}, None),
         ({"FAKE_BUSY_FILE": "/", "FAKE_HOLDER": 1}, None),
         ({"FAKE_BUSY_FILE": "/", "FAKE_BUSY_ERROR": 2}, None),
-        ({MASK: ""}, None),
+        ({MASK: "7", "FAKE_GPUS": 7}, "device-hidden"),
     ],
 )
 def test_what_counts(host, check, env, cause):
@@ -75,6 +75,14 @@ def test_a_vendor_with_no_mask_and_a_machine_with_no_device(machine, job, check)
     (machine.root.parent / "report").unlink()
     job.env.update(vendors.ipu(machine))
     assert check(job) == {}
+
+
+def test_devices_that_only_the_jobs_containers_may_open_do_not_count(machine, job, scratch):
+    vendors.rocm(machine)
+    machine.node("/dev/kfd", 0o600)
+    as_ordinary_user(isolate(job))
+    step = job.start(["sh", job.action / "hooks/job-completed.sh", "--on-sick", "echo ran"]).finish().ok()
+    assert "were not checked" in step.log and "is sick" not in step.log
 
 
 def test_the_recipe_stops_this_runners_service_and_no_other(host, scratch):
@@ -108,7 +116,8 @@ def test_the_recipe_removes_a_label(job, scratch):
         threading.Thread(target=server.handle_request, daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         job.env.update(GITHUB_API_URL=address, GITHUB_REPOSITORY_OWNER="org", no_proxy="127.0.0.1")
-        job.run(RECIPES[2].replace("/etc/runner-token", str(token))).ok()
+        recipe = write(scratch / "recipe", RECIPES[2].replace("/etc/runner-token", str(token)))
+        job.run(f"cd {job.work.parent}; (cd /; sh {recipe}); exit $?").ok()
     assert requests == [("/orgs/org/actions/runners/42/labels/gpu", "Bearer synthetic")]
 
 

@@ -46,5 +46,5 @@ def seen_by(job):
 
 
 def _number(uuid):
-    """The stand-in's UUIDs end with it."""
+    """The stand-in's UUIDs end with it, and an index is it."""
     return int(uuid[-2:], 16)

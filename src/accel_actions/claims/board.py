@@ -13,16 +13,19 @@ import os
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Iterable, Iterator, NamedTuple, Sequence
+from typing import Collection, Iterable, Iterator, NamedTuple, Sequence
 from urllib.parse import quote, unquote
 
-from accel_actions.claims.folder import making_for_everyone
+from accel_actions.claims.folder import make, making_for_everyone
 from accel_actions.errors import Failure
-from accel_actions.system import keeper
+from accel_actions.system import host, keeper
 from accel_actions.system.process import Deadline
 
 _DEVICE, _PLACE = "device-", "queue-"
+_FAULTY = "It failed its last test."
 _SECONDS_FOR_A_TURN = 30
+_TICKET_SECONDS = 15
+_SECONDS_TO_RESTORE = 0.15
 
 
 class Ticket(NamedTuple):
@@ -30,7 +33,7 @@ class Ticket(NamedTuple):
     job: str
     needs: int
     devices: Sequence[str]  # those that it could use, which nobody who came later may take
-    until: float  # a waiter that is suspended must not hold up the queue for ever
+    until: float  # each try renews it, so a waiter that is suspended soon stops holding up the queue
 
 
 class Board:
@@ -43,27 +46,34 @@ class Board:
         self._place: int | None = None
         self._number = 0
 
-    def take(self, count: int, ready: Sequence[str], usable: Sequence[str], until: float) -> list[str]:
+    def take(self, count: int, ready: Sequence[str], reserved: Sequence[str]) -> list[str]:
         """`count` of the ready devices, or none. The first call joins the queue; later ones keep that place."""
+        self._make_files(ready)
         with self._turn():
             queue = self._queue()
-            if self._place is None:
-                self._number = max((ticket.number for ticket in queue), default=0) + 1
+            self._number = self._number or max((ticket.number for ticket in queue), default=0) + 1
+            if self._place is None or not os.fstat(self._place).st_nlink:
+                self.leave_queue()
                 self._place = self._free_place()
             promised = {device for ticket in queue if ticket.number < self._number for device in ticket.devices}
             free = [device for device in ready if device not in promised and self._holder(device) is None]
+            free.sort(key=lambda device: host.read(self.file(device)) == _FAULTY)
             chosen = free[:count] if len(free) >= count else []
             for device in chosen:
                 self._taken[device] = self._open(self.file(device))
                 fcntl.flock(self._taken[device], fcntl.LOCK_EX | fcntl.LOCK_NB)
                 _write(self._taken[device], self._job)
             # While it tests what it took, those behind it may have the rest.
-            _write(self._place, json.dumps(Ticket(self._number, self._job, count, [] if chosen else usable, until)))
+            ticket = Ticket(self._number, self._job, count, [] if chosen else reserved, time.time() + _TICKET_SECONDS)
+            _write(self._place, json.dumps(ticket))
         return chosen
 
-    def put_back(self) -> None:
+    def put_back(self, faulty: Collection[str] = ()) -> None:
+        """Later jobs try the faulty ones last, since a test that hangs is slow."""
         while self._taken:
-            descriptor = self._taken.popitem()[1]
+            device, descriptor = self._taken.popitem()
+            if device in faulty:
+                _write(descriptor, _FAULTY)
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # a command's children may have copies
             os.close(descriptor)
 
@@ -82,7 +92,7 @@ class Board:
 
     def give_to_keeper(self) -> None:
         for device, descriptor in list(self._taken.items()):
-            keeper.hold(descriptor)
+            keeper.hold(descriptor, restore=True)
             os.close(self._taken.pop(device))
 
     def held_by_job(self) -> list[str]:
@@ -106,6 +116,14 @@ class Board:
 
     def file(self, device: str) -> Path:
         return self._folder / f"{_DEVICE}{quote(device, safe=':')}"
+
+    def _make_files(self, devices: Sequence[str]) -> None:
+        """If one is missing because a job tidied it away, its holder's keeper gets time to lock it again."""
+        if missing := [file for file in map(self.file, devices) if not os.path.lexists(file)]:
+            time.sleep(_SECONDS_TO_RESTORE)
+            with self._turn():
+                for file in missing:
+                    os.close(self._open(file))
 
     def _holder(self, device: str) -> str | None:
         return _text_if_locked(self.file(device))
@@ -132,6 +150,8 @@ class Board:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
+        if not self._folder.is_dir():
+            make(self._folder)
         with making_for_everyone(self._folder):
             descriptor, deadline = os.open(self._folder, os.O_RDONLY), Deadline(_SECONDS_FOR_A_TURN)
             try:

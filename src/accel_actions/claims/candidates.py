@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Collection, Iterable, Sequence
 
 from accel_actions.accelerators import faults, judge
@@ -12,23 +13,23 @@ from accel_actions.job import Job
 from accel_actions.system.process import Deadline
 from accel_actions.verification.requirements import Requirements
 
-_SECONDS_TO_ANSWER = 180
+SECONDS_TO_ANSWER = 60
 _IDLE_SHARE, _IDLE_MEBIBYTES = 0.1, 1024  # what a driver and a display may take
 
 
 class Candidates:
     """They go by name: the vendor's, and the identity. Devices that no mask can part are one candidate."""
 
-    def __init__(self, vendor: Accelerator, job: Job, requirements: Requirements, only: Collection[str] = ()) -> None:
+    def __init__(self, vendor: Accelerator, job: Job, requirements: Requirements, own: Collection[str] = ()) -> None:
+        """What runs on the job's `own` devices is its own work, so they are never busy."""
         self._vendor = vendor
         self._job = job
         self._requirements = requirements
-        self._only = only
+        self._own = own
         self._never: dict[str, Fault] = {}
         self._busy: dict[str, Fault] = {}
         self._devices: dict[str, list[Device]] = {}
         self.inventory = Inventory()
-        self.own: Collection[str] = ()  # the job has had these, so what runs on them is its own work
 
     def look(self, claimed: Collection[str]) -> None:
         """Touches no device. A claimed one is busy with its own job, which says nothing about later."""
@@ -38,8 +39,8 @@ class Candidates:
             raise failure
         self._devices = {}
         for device in inventory.devices:
-            if device.identity and device.mask and (not self._only or self._name(device) in self._only):
-                self._devices.setdefault(self._name(device), []).append(device)
+            if device.identity and device.mask:
+                self._devices.setdefault(_name(self._vendor, device), []).append(device)
         if not (inventory.mask_variable and self._devices):
             raise judge.failure(inventory.all_faults) or self._unsupported()
         self._busy = {}
@@ -53,7 +54,7 @@ class Candidates:
         narrowed.variables.update(self.masking(names))
         tested = self._inventory(narrowed, compute=True)
         for name in names:
-            devices = [device for device in tested.devices if self._name(device) == name]
+            devices = [device for device in tested.devices if _name(self._vendor, device) == name]
             self._judge(name, devices or self._devices[name], tested.faults)
         return all(name in self.ready for name in names)
 
@@ -75,6 +76,33 @@ class Candidates:
     def busy(self) -> list[Fault]:
         return list(self._busy.values())
 
+    def count_for(self, asked: int, usable: Sequence[str]) -> int:
+        """How many a request comes to. It fails if no waiting could bring that many."""
+        if not usable and (failure := judge.failure(self.rejected)):
+            raise failure
+        if len(usable) < max(asked, 1):
+            raise Failure(
+                "too-few-devices",
+                f"The job asks for {asked or 'all'} devices, and only {len(usable)} could ever be given to it here",
+                [*(f"{fault.problem}." for fault in self.rejected), *self.inventory.notes],
+                remedy="ask for fewer, or change runs-on.",
+            )
+        return asked or len(usable)
+
+    def among(self, names: Collection[str], asked: int) -> list[str]:
+        usable = [name for name in self.usable if name in names]
+        return usable[: self.count_for(asked, usable)]
+
+    def as_tested(self) -> Inventory:
+        """The listing, with the faults that only a test found."""
+        devices = [
+            replace(device, faults=[*device.faults, fault])
+            if (fault := self._never.get(_name(self._vendor, device))) and fault not in device.faults
+            else device
+            for device in self.inventory.devices
+        ]
+        return replace(self.inventory, devices=devices)
+
     def devices(self, names: Iterable[str]) -> list[Device]:
         wanted = set(names)
         return [device for name, devices in self._devices.items() if name in wanted for device in devices]
@@ -86,11 +114,8 @@ class Candidates:
         """Empty for a device that is not this runner's."""
         return f"{self._vendor.noun} {self._devices[name][0].id}" if name in self._devices else ""
 
-    def _name(self, device: Device) -> str:
-        return f"{self._vendor.name}-{device.identity}"
-
     def _inventory(self, job: Job, *, compute: bool) -> Inventory:
-        inventory = self._vendor.devices.inventory(job, Deadline(_SECONDS_TO_ANSWER), compute=compute)
+        inventory = self._vendor.devices.inventory(job, Deadline(SECONDS_TO_ANSWER), compute=compute)
         if inventory.devices:  # a card that has gone missing is just one that nobody is given
             inventory.faults = [fault for fault in inventory.faults if fault.cause != "too-few-devices"]
         return inventory
@@ -98,13 +123,10 @@ class Candidates:
     def _judge(self, name: str, devices: Sequence[Device], of_machine: Sequence[Fault]) -> None:
         found = [*of_machine, *(fault for device in devices for fault in self._faults_of(device))]
         for fault in found:
-            if fault.cause == "device-busy" and name not in self.own:
+            if fault.cause == "device-busy" and name not in self._own:
                 self._busy.setdefault(name, fault)
             elif fault.cause != "device-busy" and fault.weight is Weight.FINAL:
                 self._never.setdefault(name, fault)
-        listed = self._devices[name][0].faults
-        if name in self._never and self._never[name] not in listed:  # a later listing does not show what a test found
-            listed.append(self._never[name])
 
     def _faults_of(self, device: Device) -> list[Fault]:
         noun = self._vendor.noun
@@ -121,9 +143,20 @@ class Candidates:
         return device.memory - device.free_memory > max(_IDLE_SHARE * device.memory, _IDLE_MEBIBYTES)
 
     def _unsupported(self) -> Failure:
-        reason = "they could not be told apart" if self.inventory.mask_variable else "no variable chooses among them"
+        mask = self.inventory.mask_variable
+        reason = "they could not be told apart" if mask else "no variable chooses among them"
         return Failure(
             "claim-unsupported",
             f"Devices of {self._vendor.name} cannot be claimed: {reason}",
-            remedy="claim none, and give each runner devices of its own.",
+            self.inventory.notes,
+            remedy=f"limit the runner with {mask} alone." if mask else "give each runner devices of its own instead.",
         )
+
+
+def names_in_view(vendor: Accelerator, job: Job) -> set[str]:
+    inventory = vendor.devices.inventory(job, Deadline(SECONDS_TO_ANSWER), compute=False)
+    return {_name(vendor, device) for device in inventory.devices if device.identity and inventory.mask_variable}
+
+
+def _name(vendor: Accelerator, device: Device) -> str:
+    return f"{vendor.name}-{device.identity}"

@@ -1,19 +1,19 @@
-"""A job's claim: making it, changing it and giving it up."""
+"""A job's claim: making it, changing it, checking it and giving it up."""
 
 from __future__ import annotations
 
 import hashlib
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Iterator, NamedTuple
 
 from accel_actions.accelerators.base import Accelerator
 from accel_actions.claims import folder
 from accel_actions.claims.board import Board
-from accel_actions.claims.candidates import Candidates
+from accel_actions.claims.candidates import Candidates, names_in_view
 from accel_actions.claims.request import Request
 from accel_actions.claims.waiting import Waiter
+from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result, Table
@@ -21,6 +21,7 @@ from accel_actions.state import Change, Claim
 from accel_actions.system import caller, runner
 
 _A_COMMAND = "command"
+_NO_DEVICE = "-1"  # to some vendors an empty mask means every device
 
 
 class Claimed(NamedTuple):
@@ -33,60 +34,81 @@ def claiming(
     vendor: Accelerator, job: Job, request: Request, reporter: Reporter, *, for_command: bool = False
 ) -> Iterator[Claimed]:
     """Narrows the job to its devices. They are the job's if the block ends well; a command's only for the block."""
-    top = folder.open_shared(vendor, job)
-    depth, only = _enter(top, job)
-    if for_command and (held := _board(top, depth).held_by_job()):
-        depth, only = depth + 1, held
-    folder.make(_level(top, depth))
-    with closing(_board(top, depth)) as board:
-        candidates = Candidates(vendor, job, request.requirements, only)
-        held = candidates.own = [] if for_command else board.held_by_job()
+    with closing(Board(folder.open_shared(vendor, job), caller.describe())) as board:
+        held = board.held_by_job()
+        outer = _claim_around(job, board) or (held if for_command else [])
+        if outer:
+            candidates = Candidates(vendor, job, request.requirements, own=outer)
+            candidates.look(claimed=outer)
+            yield Claimed(_narrow(job, candidates, candidates.among(outer, request.devices))[0], [])
+            return
+        job.take_back(job.state.claim.exported)
+        candidates = Candidates(vendor, job, request.requirements, own=held)
         candidates.look(board.holders())
-        names = Waiter(board, candidates, request, reporter).get(held)
+        waiter = Waiter(board, candidates, request, reporter)
+        names = waiter.at_once(held) if held else None
+        if names is None:
+            if held:  # a job that waited while it held some could block another that does the same
+                reporter.publish(Result(exports=release(Job(), reporter).exports()))
+            names = waiter.wait()
         for fault in candidates.rejected:
             (reporter.info if fault.fix_in == "workflow" else reporter.warning)(f"Passed over: {fault.problem}.")
-        masking = candidates.masking(names)
-        exported = {name: Change(job.variables.get(name), value) for name, value in masking.items()}
-        job.variables.update(masking)
+        result, exported = _narrow(job, candidates, names)
         holder = _A_COMMAND if for_command else _this_job()
-        job.state = replace(job.state, claim=Claim(holder, caller.describe(), depth, sorted(names), exported))
-        rows = [[str(device.id), device.name, device.identity] for device in candidates.devices(names)]
-        table = Table("Claimed devices", ["Id on the runner", "Name", "Identity"], rows)
-        yield Claimed(Result({"device-masks": masking[candidates.inventory.mask_variable]}, [table]), board.descriptors)
+        claim = Claim(holder, caller.describe(), sorted(names), candidates.inventory.mask_variable, exported)
+        job.state = replace(job.state, claim=claim)
+        yield Claimed(result, board.descriptors)
         if not for_command:
             board.give_to_keeper()
+            board.release(set(held) - set(names))
 
 
-def release(job: Job, reporter: Reporter) -> None:
-    claim = job.state.claim
-    board = _board(folder.locate(job), claim.depth)
+def release(job: Job, reporter: Reporter) -> Job:
+    board, claim = _board(job), job.state.claim
     held = board.held_by_job()
     board.release(held)
     reporter.info(f"Released {len(held)} of the devices." if held else "This job holds no device.")
-    if claim.holder == _this_job():
+    if claim.holder == _this_job() and not runner.on_github():  # a person's shell goes back to how it was
         job.take_back(claim.exported)
-        # Later steps must not see devices that others may now have. A person's shell goes back to how it was.
-        hidden = {name: Change(job.variables.get(name), "") for name in claim.exported if runner.on_github()}
-        job.variables.update(dict.fromkeys(hidden, ""))
-        job.state = replace(job.state, claim=replace(claim, devices=(), exported=hidden))
+        job.state = replace(job.state, claim=Claim())
+    elif claim.holder == _this_job():  # later steps must not see devices that others may now have
+        entries = claim.exported[claim.mask_variable].after
+        masks = {name: one._replace(after=_NO_DEVICE) for name, one in claim.exported.items() if one.after == entries}
+        job.variables.update(dict.fromkeys(masks, _NO_DEVICE))
+        job.state = replace(job.state, claim=replace(claim, devices=(), exported={**claim.exported, **masks}))
+    return job
 
 
-def _enter(top: Path, job: Job) -> tuple[int, list[str]]:
-    """Gives the job back its runner's mask, unless it runs inside another's claim, whose devices it then divides."""
+def check(vendor: Accelerator, job: Job) -> None:
+    """Fails if a job that has claimed could now compute on a device that it does not hold."""
     claim = job.state.claim
-    holders = _board(top, claim.depth).holders()
-    if claim.holder != _this_job() and claim.title in map(holders.get, claim.devices):
-        return claim.depth + 1, list(claim.devices)
-    job.take_back(claim.exported)
-    return claim.depth, []
+    ours = [name for name, holder in _board(job).holders().items() if holder == claim.title and name in claim.devices]
+    if strays := sorted(names_in_view(vendor, job) - set(ours)):
+        raise Failure(
+            "claim-lost",
+            "The job can see devices that it does not hold, and that another job may be using",
+            [f"It sees {', '.join(strays)}.", f"It holds {', '.join(ours) or 'none'}."],
+            remedy="claim again, and then leave the mask and the accel-keeper process alone.",
+        )
 
 
-def _board(top: Path, depth: int) -> Board:
-    return Board(_level(top, depth), caller.describe())
+def _narrow(job: Job, candidates: Candidates, names: list[str]) -> tuple[Result, dict[str, Change]]:
+    masking = candidates.masking(names)
+    exported = {name: Change(job.variables.get(name), value) for name, value in masking.items()}
+    job.variables.update(masking)
+    rows = [[str(device.id), device.name, device.identity] for device in candidates.devices(names)]
+    table = Table("Claimed devices", ["Id on the runner", "Name", "Identity"], rows)
+    return Result({"device-masks": masking[candidates.inventory.mask_variable]}, [table]), exported
 
 
-def _level(top: Path, depth: int) -> Path:
-    return top / f"within-{depth}" if depth else top
+def _claim_around(job: Job, board: Board) -> list[str]:
+    """The devices of a job or a command that we run inside. To queue for them would be to wait for ourselves."""
+    claim, holders = job.state.claim, board.holders()
+    return [name for name in claim.devices if claim.holder != _this_job() and holders.get(name) == claim.title]
+
+
+def _board(job: Job) -> Board:
+    return Board(folder.locate(job), caller.describe())
 
 
 def _this_job() -> str:

@@ -8,27 +8,32 @@ import subprocess
 from contextlib import suppress
 from typing import Sequence
 
-from accel_actions.errors import BadInput
 from accel_actions.job import Job
+from accel_actions.reporting import Reporter
 from accel_actions.state import STATE_VARIABLE
 from accel_actions.system import caller
 
+_FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
 
-def run_holding(command: Sequence[str], job: Job, locks: Sequence[int]) -> int:
+
+def run_holding(command: Sequence[str], job: Job, locks: Sequence[int], reporter: Reporter) -> int:
     """It gets the locks too, so that its devices stay claimed even if we are killed."""
     at_start = caller.variables_at_start(os.getpid())  # the tokens that we hide from builds are the command's to have
     tokens = {name: value for name, value in at_start.items() if name.endswith("_TOKEN") and "INPUT_" not in name}
     variables = {**tokens, **job.variables, STATE_VARIABLE: job.state.text()}
+    for lock in locks:
+        os.set_inheritable(lock, True)
     try:
-        child = subprocess.Popen(command, env=variables, pass_fds=locks)
+        child = subprocess.Popen(command, env=variables, close_fds=False)
     except OSError as error:
-        raise BadInput("command", f"cannot run {command[0]!r}: {error.strerror}") from None
+        reporter.error(f"Cannot run {command[0]}: {error.strerror}")
+        return 127 if isinstance(error, FileNotFoundError) else 126
 
     def pass_on(number: int, _frame: object) -> None:
-        if number != signal.SIGINT or not _is_in_foreground():  # a terminal's Ctrl-C has reached it already
+        if number not in _FROM_KEYS or not _is_in_foreground():  # a terminal has sent it to both of us
             child.send_signal(number)
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in (*_FROM_KEYS, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, pass_on)
     status = child.wait()
     return status if status >= 0 else 128 - status

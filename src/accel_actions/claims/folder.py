@@ -18,8 +18,9 @@ from accel_actions.workspace.elevatable.mounts import is_within, mount_table
 VARIABLE = "ACCEL_ACTIONS_CLAIMS_DIR"
 _FIXED = "/var/tmp/accel-actions-claims"
 _FOR_EVERYONE = 0o1777
-# Docker's and Kubernetes' own volumes, which jobs on the host or in other pods do not see.
-_PRIVATE_SOURCE = re.compile(r"/volumes/[^/]+/_data(/|$)|/kubernetes\.io~empty-dir/")
+# Docker's and Kubernetes' own volumes, a service's PrivateTmp and a runner's own folders, which others do not see.
+_PRIVATE_SOURCE = re.compile(r"/(volumes/[^/]+/_data|kubernetes\.io~empty-dir|systemd-private-[^/]+|_work|_temp)(/|$)")
+_OTHER_CONTAINERS = ("APPTAINER_CONTAINER", "SINGULARITY_CONTAINER", "container")
 _RUNNERS_MOUNTS = ("/__w", "/__t", "/github")
 _ONLY_IF_PRIVILEGED = ("/dev/mem", "/dev/loop-control")
 
@@ -27,8 +28,7 @@ _ONLY_IF_PRIVILEGED = ("/dev/mem", "/dev/loop-control")
 def locate(job: Job) -> Path:
     """It need not exist, nor be shared. A pod that lacks the host's has one of its own."""
     folder = _configured(job)
-    is_in_pod = "KUBERNETES_SERVICE_HOST" in job.variables
-    return Path(tempfile.gettempdir(), "accel-actions-pod-claims") if is_in_pod and _is_private(folder) else folder
+    return Path(tempfile.gettempdir(), "accel-actions-pod-claims") if _is_in_pod() and _is_private(folder) else folder
 
 
 def open_shared(vendor: Accelerator, job: Job) -> Path:
@@ -37,9 +37,11 @@ def open_shared(vendor: Accelerator, job: Job) -> Path:
     if _is_private(_configured(job)) and not _is_pod_with_own_devices(vendor, job):
         place = job.get(VARIABLE).strip() or _FIXED
         remedy = f"add the volume `{place}:{place}` to the job's container (`-v` for docker run)."
-        if "KUBERNETES_SERVICE_HOST" in job.variables:
+        if _is_in_pod():
             remedy = f"give the pod devices of its own, or mount the node's {place} there as a hostPath volume."
-        problem = "This container does not share the host's claims folder, so a claim would keep no other job away"
+        elif not _is_in_container():
+            remedy = f"set {VARIABLE} for every runner to a folder that their services share."
+        problem = "This job does not share the host's claims folder, so a claim would keep no other job away"
         raise Failure("claims-folder", problem, remedy=remedy)
     with making_for_everyone(folder):
         folder.parent.mkdir(0o755, parents=True, exist_ok=True)
@@ -80,16 +82,22 @@ def _configured(job: Job) -> Path:
 
 
 def _is_private(folder: Path) -> bool:
-    if not (host.in_container() or runner.in_disposable_container()):
-        return False
     around = [mount for mount in mount_table().values() if is_within(folder, mount.point)]
     mount = max(reversed(around), key=lambda mount: len(mount.point.parts), default=None)
-    if not mount or mount.point == Path("/") or any(is_within(folder, Path(name)) for name in _RUNNERS_MOUNTS):
+    if mount and _PRIVATE_SOURCE.search(str(mount.root)):
         return True
-    is_own_tmpfs = mount.kind == "tmpfs" and mount.root == Path("/")
-    return is_own_tmpfs or bool(_PRIVATE_SOURCE.search(str(mount.root)))
+    is_own = not mount or mount.point == Path("/") or (mount.kind == "tmpfs" and mount.root == Path("/"))
+    return _is_in_container() and (is_own or any(is_within(folder, Path(name)) for name in _RUNNERS_MOUNTS))
+
+
+def _is_in_container() -> bool:
+    return host.in_container() or runner.in_disposable_container() or any(map(os.environ.get, _OTHER_CONTAINERS))
+
+
+def _is_in_pod() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ
 
 
 def _is_pod_with_own_devices(vendor: Accelerator, job: Job) -> bool:
     is_privileged = any(host.path(node).exists() for node in _ONLY_IF_PRIVILEGED)
-    return "KUBERNETES_SERVICE_HOST" in job.variables and not (is_privileged or vendor.devices.all_are_given(job))
+    return _is_in_pod() and not (is_privileged or vendor.devices.all_are_given(job))

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 from accel_actions import accelerators
 from accel_actions.accelerators import judge
-from accel_actions.accelerators.base import Accelerator
+from accel_actions.accelerators.base import Accelerator, Presence
 from accel_actions.accelerators.inventory import Inventory
 from accel_actions.claims import folder
 from accel_actions.claims.board import Board
-from accel_actions.claims.candidates import Candidates
+from accel_actions.claims.candidates import SECONDS_TO_ANSWER, Candidates
 from accel_actions.claims.request import Request
 from accel_actions.claims.waiting import Waiter
-from accel_actions.errors import BadInput, Failure
+from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.system import caller
@@ -28,7 +28,6 @@ from accel_actions.verification.findings import Findings
 from accel_actions.verification.requirements import Requirements
 
 _PAUSES = (0, 2, 8)  # a fault counts only if it is there after each
-_SECONDS_TO_ANSWER = 180
 _SECONDS_FOR_THE_COMMAND = 300
 
 
@@ -38,15 +37,10 @@ class Sickness(NamedTuple):
 
 
 def check_runner(accelerator: str, command: str, reporter: Reporter) -> None:
-    name = accelerators.ALIASES.get(accelerator.lower(), accelerator.lower())
-    if name not in ("auto", *accelerators.ACCELERATORS):
-        raise BadInput("accelerator", f"cannot use {accelerator!r}", f"one of {', '.join(accelerators.ACCELERATORS)}")
-    job = Job()
-    for changes in (job.state.claim.exported, job.state.exported):  # what the workflow set is not the runner's
-        job.take_back(changes)
+    job = Job()  # a hook has the runner's own variables, and none of the workflow's
     for pause in _PAUSES:
         sleep(pause)
-        sickness = _examine(name, job, reporter)
+        sickness = _examine(accelerator, job, reporter)
         if not sickness:
             reporter.info("The runner's devices show no fault that would fail every job.")
             return
@@ -57,14 +51,19 @@ def check_runner(accelerator: str, command: str, reporter: Reporter) -> None:
 
 def _examine(accelerator: str, job: Job, reporter: Reporter) -> Sickness | None:
     try:
-        vendor = accelerators.choose(accelerator, Job({**job.variables}))
+        vendor = accelerators.choose(accelerator or "auto", job)
         inventory = _tested(vendor, job, reporter)
     except Failure as failure:
         if failure.cause == "no-device" or judge.is_runners(failure):
             return Sickness(failure, {})
         raise
-    failure_of_all = judge.sickness(inventory)
-    return Sickness(failure_of_all, Findings(vendor, inventory).report()) if failure_of_all else None
+    # The mask is the runner's, so if it hides everything, its cards have gone.
+    hidden = judge.failure(fault for fault in inventory.faults if fault.cause == "device-hidden")
+    found = judge.sickness(inventory) or hidden
+    if found and found.cause == "device-not-exposed" and vendor.devices.presence(job) is Presence.EXPOSED:
+        reporter.info("This user may not open the devices, so they were not checked. Its jobs' containers may.")
+        return None
+    return Sickness(found, Findings(vendor, inventory).report()) if found else None
 
 
 def _tested(vendor: Accelerator, job: Job, reporter: Reporter) -> Inventory:
@@ -76,13 +75,13 @@ def _tested(vendor: Accelerator, job: Job, reporter: Reporter) -> Inventory:
         with closing(Board(Path(place), f"the check after {caller.describe()}")) as board:
             try:
                 candidates.look(board.holders())
-                Waiter(board, candidates, Request(1, 0, Requirements()), reporter).get([])
+                Waiter(board, candidates, Request(1, 0, Requirements()), reporter).wait()
             except Failure as failure:
                 if failure.cause == "claim-unsupported":
-                    return vendor.devices.inventory(job, Deadline(_SECONDS_TO_ANSWER), compute=True)
+                    return vendor.devices.inventory(job, Deadline(SECONDS_TO_ANSWER), compute=True)
                 if not (candidates.inventory.devices or candidates.inventory.faults):
                     raise
-    return candidates.inventory
+    return candidates.as_tested()
 
 
 def _run(command: str, sickness: Sickness, job: Job, reporter: Reporter) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 
-from accel_actions.accelerators import judge
 from accel_actions.claims.board import Board
 from accel_actions.claims.candidates import Candidates
 from accel_actions.claims.request import Request
@@ -15,6 +14,7 @@ from accel_actions.system.process import Deadline
 _SECONDS_BETWEEN_TRIES = 0.02
 _SECONDS_BETWEEN_LOOKS = 0.5  # at a busy device, which takes a call to the driver
 _SECONDS_BETWEEN_REPORTS = 5
+_SECONDS_OF_PATIENCE = 60
 
 
 class Waiter:
@@ -26,22 +26,16 @@ class Waiter:
         self._deadline = Deadline(request.wait)
         self._next_look = Deadline(_SECONDS_BETWEEN_LOOKS)
         self._next_report = Deadline(0)
+        self._patience = Deadline(_SECONDS_OF_PATIENCE)
         self._reported: list[str] = []
 
-    def get(self, held: list[str]) -> list[str]:
-        """`held` is what the job has already. It holds none while it waits, so two jobs cannot block each other."""
-        try:
-            kept = [name for name in self._candidates.usable if name in held][: self._count()]
-            added = self._try(kept) if kept else None
-            if added is None:
-                self._board.release(held)
-                return self._wait()
-            self._board.release(set(held) - set(kept))
-            return kept + added
-        finally:
-            self._board.leave_queue()
+    def at_once(self, held: list[str]) -> list[str] | None:
+        """Keeps as many of the job's devices as it still needs, and adds others only if they are free now."""
+        kept = [name for name in self._candidates.usable if name in held][: self._count()]
+        added = self._try(kept)
+        return None if added is None else kept + added
 
-    def _wait(self) -> list[str]:
+    def wait(self) -> list[str]:
         while (taken := self._try([])) is None:
             if not self._deadline.remaining:
                 raise self._timeout()
@@ -54,31 +48,26 @@ class Waiter:
         return taken
 
     def _try(self, kept: list[str]) -> list[str] | None:
-        candidates = self._candidates
+        candidates, taken = self._candidates, []
         while missing := self._count() - len(kept):
-            until = time.time() + self._deadline.remaining + 60
-            taken = self._board.take(missing, candidates.ready, candidates.usable, until)
+            taken = self._board.take(missing, candidates.ready, candidates.usable if self._can_be_served() else [])
             if not taken:
                 return None
             if candidates.test(taken):
-                return taken
-            self._board.put_back()
-        return []
+                break
+            self._board.put_back(faulty=set(taken) - set(candidates.usable))
+            taken = []
+        self._board.leave_queue()
+        return taken
+
+    def _can_be_served(self) -> bool:
+        """One that a process outside the queue has long kept waiting keeps its place, but lets others by meanwhile."""
+        if len(self._candidates.ready) >= self._count():
+            self._patience = Deadline(_SECONDS_OF_PATIENCE)
+        return bool(self._patience.remaining)
 
     def _count(self) -> int:
-        """Fails if no waiting could bring that many."""
-        candidates = self._candidates
-        usable, count = len(candidates.usable), self._request.devices or len(candidates.usable)
-        if not usable and (failure := judge.failure(candidates.rejected)):
-            raise failure
-        if usable < count:
-            raise Failure(
-                "too-few-devices",
-                f"The job asks for {count} devices, and this runner has only {usable} that it could ever be given",
-                [*(f"{fault.problem}." for fault in candidates.rejected), *candidates.inventory.notes],
-                remedy="ask for fewer, or change runs-on.",
-            )
-        return count
+        return self._candidates.count_for(self._request.devices, self._candidates.usable)
 
     def _report(self) -> None:
         if not self._next_report.remaining:

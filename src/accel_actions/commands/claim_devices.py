@@ -47,8 +47,7 @@ def run(options: Options, reporter: Reporter) -> Result:
     if options.release:
         if options.command:
             raise BadInput("release", "it takes no command")
-        claim.release(job, reporter)
-        return Result({"device-masks": ""}, exports=job.exports())
+        return Result({"device-masks": ""}, exports=claim.release(job, reporter).exports())
     if options.accelerator == "auto" and job.state.accelerator == "none":
         raise BadInput("accelerator", "setup chose none, which has no device to claim", "the accelerator to claim")
     vendor = accelerators.choose(options.accelerator, job)
@@ -57,6 +56,6 @@ def run(options: Options, reporter: Reporter) -> Result:
     with claim.claiming(vendor, job, request, reporter, for_command=bool(options.command)) as claimed:
         if options.command:
             reporter.info(f"Claimed {claimed.result.outputs['device-masks']}.")
-            raise SystemExit(command.run_holding(options.command, job, claimed.descriptors))
+            raise SystemExit(command.run_holding(options.command, job, claimed.descriptors, reporter))
     claimed.result.exports = job.exports()
     return claimed.result

@@ -8,13 +8,19 @@ from pathlib import Path
 from typing import Sequence
 
 from accel_actions.errors import BadInput, Failure
-from accel_actions.options import BOOLEAN, LINES, TEXT, choice, option
+from accel_actions.options import BOOLEAN, LINES, TEXT, Kind, choice, option
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result
 from accel_actions.workspace.cleanup import Cleanup, CleanupPlan
 from accel_actions.workspace.guards import find_workspace, is_developers_checkout
 from accel_actions.workspace.phases import PHASES
 from accel_actions.workspace.selection import choose_folders, make_targets
+
+
+def _accelerator(text: str) -> str:
+    from accel_actions import accelerators  # too slow for every cleanup to load
+
+    return str(choice(*accelerators.ACCELERATORS, "auto", aliases=accelerators.ALIASES).parse(text))
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,11 @@ class Options:
         flag_only=True,
         may_be_empty=False,
     )
-    accelerator: str = option("The accelerator that --on-sick checks.", TEXT, "auto", flag_only=True)
+    accelerator: str = option(
+        "The accelerator that --on-sick checks, on a machine with several kinds.",
+        Kind("an accelerator's name, such as cuda", _accelerator, empty=""),
+        flag_only=True,
+    )
 
 
 OUTPUTS = {
