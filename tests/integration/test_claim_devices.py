@@ -255,7 +255,7 @@ def test_a_command_holds_its_devices_while_it_runs(host):
     job = host.job(GH_TOKEN="synthetic")
     script = f'echo "${MASK}" $GH_TOKEN "$1"; sleep 60 >&- 2>&- & exit 7'
     step = job.cli(ACTION, "--count", "2", "--", "sh", "-c", script, "sh", "--json 'a b'")
-    assert (step.status, step.stdout.count("GPU-"), step.stdout.partition(" ")[2]) == (7, 2, "synthetic --json 'a b'\n")
+    assert (step.status, step.stdout) == (7, "0,1 synthetic --json 'a b'\n")
     assert len(cards(claim(host.job("next"), 8))) == 8
 
 
@@ -278,7 +278,7 @@ def test_a_command_inside_a_claim_chooses_among_its_devices(host):
     job = host.job()
     claim(job, 3).ok()
     inner = command(job, "--", "sh", "-c", f"echo ${MASK}")
-    assert job.start(command(job, "--count", "2", "--", *inner)).finish().ok().stdout.endswith("05\n")
+    assert job.start(command(job, "--count", "2", "--", *inner)).finish().ok().stdout == "5\n"
     assert "too-few-devices" in job.start(command(job, "--count", "4", "--", "true")).finish().error
     assert seen_by(job) == [5, 6, 7]
 

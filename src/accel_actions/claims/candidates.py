@@ -115,10 +115,7 @@ class Candidates:
         return f"{self._vendor.noun} {self._devices[name][0].id}" if name in self._devices else ""
 
     def _inventory(self, job: Job, *, compute: bool) -> Inventory:
-        inventory = self._vendor.devices.inventory(job, Deadline(SECONDS_TO_ANSWER), compute=compute)
-        if inventory.devices:  # a card that has gone missing is just one that nobody is given
-            inventory.faults = [fault for fault in inventory.faults if fault.cause != "too-few-devices"]
-        return inventory
+        return self._vendor.devices.inventory(job, Deadline(SECONDS_TO_ANSWER), compute=compute)
 
     def _judge(self, name: str, devices: Sequence[Device], of_machine: Sequence[Fault]) -> None:
         found = [*of_machine, *(fault for device in devices for fault in self._faults_of(device))]
