@@ -12,6 +12,7 @@ Cause = Literal[
     "cache-locked",
     "cache-unusable",
     "cancelled",
+    "claim-lost",
     "claim-timeout",
     "claim-unsupported",
     "claims-folder",

@@ -40,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         reporter.publish_failure(failure, result)
     if "--json" in arguments:
         print_json(result, reporter.redact(str(failure)) if failure else None)
-    elif "--action" not in arguments:
+    elif not any(word.startswith(("--action", "--command=")) for word in arguments):
         print_for_eval(result.exports, failure.exit_status if failure else 0)
     return failure.exit_status if failure else 0
 

@@ -42,8 +42,8 @@ class SdkRequest:
 class Claim:
     holder: str = ""  # tells the job that made it from a command that runs inside it
     title: str = ""  # of that job, as others see it
-    depth: int = 0  # how many claims it lies inside
     devices: Sequence[str] = ()
+    mask_variable: str = ""
     exported: dict[str, Change] = field(default_factory=dict)  # a later claim takes it back
 
     def __bool__(self) -> bool:

@@ -87,6 +87,8 @@ def run(options: Options, reporter: Reporter) -> Result:
         result.add(describe(job, python))
         if options.claim_devices is not None:
             result.add(claim.enter_context(_claiming(options, options.claim_devices, job, reporter)).result)
+        elif options.verify and job.state.accelerator != "none":
+            verify_device.check_claim("auto", job)
         if options.verify:
             result.add(_verify(options, job, reporter))
     return conclude(result, job)

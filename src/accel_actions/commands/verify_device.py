@@ -54,7 +54,16 @@ NEEDS_RUNNER_FILES = True
 
 
 def run(options: Options, reporter: Reporter) -> Result:
-    return check(options, Job(), reporter)
+    job = Job()
+    check_claim(options.accelerator, job)
+    return check(options, job, reporter)
+
+
+def check_claim(accelerator: str, job: Job) -> None:
+    if job.state.claim:
+        from accel_actions.claims import claim
+
+        claim.check(accelerators.choose(accelerator, job), job)
 
 
 def check(options: Options, job: Job, reporter: Reporter, timeout_input: str = "timeout") -> Result:

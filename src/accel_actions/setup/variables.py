@@ -41,7 +41,7 @@ def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_fin
 
         activate(job, sdk.path if sdk else None, python.version if python else "", call.cache, call.reporter)
     for name, change in job.state.claim.exported.items():  # a repeated `env` must not undo a claim
-        if plain.get(name) == change.after:
+        if (plain.get(name), job.get(name)) == (change.after, change.before):
             job.set(name, change.after)
     job.state = _state(call, sdk, _exported(call, job, plain))
     return job

@@ -39,11 +39,14 @@ def lock(file: Path, *, shared: bool = False) -> bool:
     return True
 
 
-def hold(file: IO[Any] | int) -> None:
-    """Keeps the flock on an open file until the job ends. Close the file afterwards, but do not unlock it."""
+def hold(file: IO[Any] | int, *, restore: bool = False) -> None:
+    """Keeps the flock on an open file until the job ends. Close the file afterwards, but do not unlock it.
+
+    With `restore`, the keeper makes and locks the file again, for every user, if someone removes it.
+    """
     descriptor = file if isinstance(file, int) else file.fileno()
     for _ in range(5):
-        if _ask("hold", os.fstat(descriptor), descriptor):
+        if _ask("guard" if restore else "hold", os.fstat(descriptor), descriptor):
             return
         _start()
     raise Failure("system-error", "The process that holds this job's locks could not be started", fix_in="runner")

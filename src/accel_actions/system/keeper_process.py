@@ -11,6 +11,7 @@ import sys
 from contextlib import suppress
 
 _SECONDS_BETWEEN_LOOKS = 0.05
+_GUARDED: dict[str, str] = {}  # the path of each held file that is to be put back
 
 
 def is_running(pid: int, started: str) -> bool:
@@ -38,8 +39,10 @@ def answer(listener: socket.socket, connection: socket.socket, held: dict[str, i
         for descriptor in held.values():
             os.close(descriptor)
         sys.exit()
-    if verb == "hold":
+    if verb in ("hold", "guard"):
         (descriptor,) = struct.unpack("i", attached[0][2])
+        if verb == "guard":
+            _GUARDED[file] = os.readlink(f"/proc/self/fd/{descriptor}")
         if file in held:
             os.close(held[file])
         held[file] = descriptor
@@ -47,7 +50,21 @@ def answer(listener: socket.socket, connection: socket.socket, held: dict[str, i
     if verb == "release" and is_held:
         fcntl.flock(held[file], fcntl.LOCK_UN)
         os.close(held.pop(file))
+        _GUARDED.pop(file, None)
     connection.send(b"y" if is_held else b"n")
+
+
+def restore(held: dict[str, int], file: str) -> None:
+    path = _GUARDED[file]
+    os.makedirs(os.path.dirname(path), 0o1777, exist_ok=True)
+    with open(
+        os.open(path, os.O_RDWR | os.O_NOFOLLOW | (0 if os.path.lexists(path) else os.O_CREAT), 0o666), "wb"
+    ) as new:
+        fcntl.flock(new, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        new.truncate(new.write(os.pread(held[file], 4096, 0)))
+        again = "{0.st_dev}:{0.st_ino}".format(os.fstat(new.fileno()))
+        held[again], _GUARDED[again] = os.dup(new.fileno()), _GUARDED.pop(file)
+    os.close(held.pop(file))
 
 
 def main(descriptor: str, pid: str, started: str, job: str) -> None:
@@ -61,7 +78,12 @@ def main(descriptor: str, pid: str, started: str, job: str) -> None:
     listener = socket.socket(fileno=int(descriptor))
     listener.settimeout(_SECONDS_BETWEEN_LOOKS)
     held: dict[str, int] = {}
+    os.umask(0)
     while is_running(int(pid), started):
+        for file in list(_GUARDED):
+            with suppress(OSError):
+                if not os.fstat(held[file]).st_nlink:
+                    restore(held, file)
         with suppress(OSError, ValueError, IndexError), listener.accept()[0] as connection:
             answer(listener, connection, held, job)
 

@@ -30,7 +30,8 @@ class CudaDevices(Devices):
         return hardware.presence()
 
     def all_are_given(self, job: Job) -> bool:
-        return job.get("NVIDIA_VISIBLE_DEVICES") == "all" and not hardware.is_on_gke()
+        is_set_by_hand = re.fullmatch(r"(.*=)?all|[\d,]+", job.get("NVIDIA_VISIBLE_DEVICES"))  # a plugin gives UUIDs
+        return bool(is_set_by_hand) and not hardware.is_on_gke()
 
     def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
         found, cut_short = _probe("compute" if compute else "list", job, deadline)
