@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Collection, Mapping, Sequence
 
 from accel_actions.accelerators.base import Accelerator
 from accel_actions.environments import venv
+from accel_actions.environments.credentials import without_credentials
 from accel_actions.environments.installer import Installer
 from accel_actions.environments.package import Package
 from accel_actions.environments.pip import Pip
@@ -133,8 +134,10 @@ class Installation:
         if url in PYTORCH:
             url = pytorch_index(PYTORCH[url], vendor, self._request, job)
             self._context.reporter.info(f"The framework comes from {url}.")
-        own = self._environment.context.job
-        own.state = replace(own.state, framework_index=url)
+        own = self._environment.context.job  # every later step can read its state, so that gets no password
+        own.state = replace(
+            own.state, framework_index=url if url == without_credentials(url) and "?" not in url else ""
+        )
         index = FrameworkIndex(url, vendor.builds.plugins, job, is_new=is_new)
         self._request = index.joined_to(self._request)
         return index
