@@ -46,7 +46,7 @@ class Sourced:
     completed: bool  # none did
 
     def apply(self, job: Job, *, leave_out: Collection[str] = ()) -> None:
-        """The job may have gained folders since the scripts ran, and keeps them."""
+        """The job may have gained or lost folders since the scripts ran, and that stays so."""
         for name, change in self.changes.items():
             if name in leave_out:
                 continue
@@ -54,6 +54,7 @@ class Sourced:
                 job.set(name, change.after)
                 continue
             seen, after = entries_in(change.before), entries_in(change.after)
+            after = [entry for entry in after if entry not in seen or entry in job.entries(name)]
             gained = [entry for entry in job.entries(name) if entry not in seen]
             place = next((index for index, entry in enumerate(after) if entry in seen), len(after))
             merged = dict.fromkeys([*after[:place], *gained, *after[place:]])
