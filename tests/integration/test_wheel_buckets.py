@@ -242,6 +242,8 @@ def test_an_upload_that_is_stopped_leaves_no_wheel(job, storage, folder, stop):
         ("dist/*.whl\nother/*.whl", "wheel-not-found"),
         ("dist/*", "wheel-misnamed"),
         ("dist/*.whl cut/*.whl", "wheel-misnamed"),
+        ("dist/*.whl\ndamaged/*.whl", "wheel-misnamed"),
+        ("dist/*\n!dist/*", "bad-input"),
         ("dist, renamed", "wheel-misnamed"),
         ("dist/*.whl\ntwin/*.whl", "bad-input"),
     ],
@@ -252,8 +254,31 @@ def test_files_that_cannot_be_published_stop_all_of_them(job, storage, folder, f
     write(job.workspace / "cut/q-1-py3-none-any.whl").write_bytes(wheel.read_bytes()[:-30])
     make_wheel(job.workspace / "renamed", "q-2-py3-none-any.whl", version="1")
     make_wheel(job.workspace / "twin", NAME)
+    with make_wheel(job.workspace / "damaged", "q-3-py3-none-any.whl", size=IN_PARTS).open("r+b") as stream:
+        stream.seek(2**20)
+        stream.write(bytes(4096))
     assert publish(job, folder, files=files).outputs["cause"] == cause
     assert storage.names(folder) == []
+
+
+def test_a_page_that_a_killed_overwrite_left_does_not_give_the_old_wheel(job, storage, folder):
+    built(job)
+    write(job.workspace / "dist/notes.txt")
+    inputs = {"to": f"s3://{PUBLIC_BUCKET}/{folder}", "overwrite": "true", "files": "dist/*\n!dist/*.txt"}
+    url = publish(job, folder, **inputs).ok().outputs["url"]
+    fetch(job, url).ok()
+    old_page, rebuilt = urlopen(url).read(), built(job)
+    publish(job, folder, **inputs).ok()
+    storage.put(f"{folder}/index.html", old_page, PUBLIC_BUCKET)
+    assert sha256(fetch(job, url).ok().outputs["files"]) == sha256(rebuilt)
+
+
+def test_addresses_that_are_mistaken_or_hold_secrets(job, storage, folder):
+    built(job)
+    publish(job, folder, to="https://wheels.example.com/x?X-Amz-Signature=abc").failed("bad-input", 2)
+    publish(job, f"{folder}/index.html").failed("bad-input", 2)
+    assert "s3://" in fetch(job, f"{storage.url}/{PUBLIC_BUCKET}").failed("bad-input", 2).error
+    publish(job, folder, {"AWS_ENDPOINT_URL": storage.url.replace("://", f"://me:{SECRET}@")}).ok()
 
 
 def test_refusals_name_the_cause_and_no_key(job, folder):

@@ -1,5 +1,6 @@
 """The root action and `install` get the extension for the torch that the job ends up with."""
 
+import os
 from itertools import product
 
 import pytest
@@ -70,3 +71,14 @@ def test_the_root_action_takes_a_source_and_an_sdk_tag(job, github):
     page = github.page(*(github.link(asset.file) for asset in github.latest.assets))
     prepare(job, packages="torch", **{"wheels-from": page, "wheels-sdk-tag": "cu128"}).ok()
     assert installed(job) == "1.0+cu12torch2.9cxx11abiTRUE" and not github.requests_to("api")
+
+
+def test_an_earlier_jobs_torch_does_not_hold_back_a_wheel_that_pins_a_newer_one(job, new_job, github, scratch):
+    for torch in ("2.6.0", "2.9.0"):
+        name = f"attn-{torch}-py3-none-linux_{os.uname().machine}.whl"
+        github.release(torch, [make_wheel(scratch / "release", name, requires=[f"torch=={torch}"])])
+        current = new_job()
+        current.env.update({name: job.env[name] for name in ("PIP_NO_INDEX", "PIP_FIND_LINKS", "GITHUB_API_URL")})
+        prepare(current).ok()
+        assert installed(current) == torch
+        current.end()

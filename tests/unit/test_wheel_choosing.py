@@ -253,7 +253,6 @@ def test_local_patterns_fail_like_a_release(tmp_path, choose_local, name, cause)
     [
         builds("cu121torch2.4", "cu124torch2.5"),
         builds("pt24cu121", "pt25cu124"),
-        [*builds("", version="2.6.1.post117"), *builds("", version="2.6.1.post120")],
     ],
 )
 def test_the_newest_build_does_not_win_where_builds_need_different_things(names):
@@ -306,3 +305,20 @@ def test_the_log_says_why_the_winner_won(capsys, names, reason):
     choose(names, using=chooser("cu128"))
     log = capsys.readouterr().err
     assert log.startswith(f"Chose {names[0]}: ") and reason in log
+
+
+@pytest.mark.parametrize(
+    ("tag", "versions"),
+    [
+        ("cu117", "paddlepaddle_gpu 2.6.0.post117 2.6.1.post120 2.6.0.post118"),
+        ("cu128", "p 2.2+cu128torch2.8.0.post3 2.2+cu128torch2.8.0 2.2+cu128torch2.8.0.post2"),
+        ("cpu", "torch 2.3.1+cpu 2.3.1+cpu.cxx11.abi"),
+        ("cu124", "p 0.3+cu124 0.3+cu124avx 0.3+cu124avx2"),
+        ("rocm7.10", "torch 2.9.0+rocm7.10.0a20251016 2.9.0+rocm7.10.0a20251015"),
+        ("tpu", "p 2.8.0 2.6.0+cxx11 2.6.0"),
+    ],
+)
+def test_the_first_is_what_a_person_would_choose(tag, versions):
+    project, *versions = versions.split()
+    names = [f"{project}-{version}-py3-none-any.whl" for version in versions]
+    assert choose(names, project, chooser(tag)) == choose(names[::-1], project, chooser(tag)) == names[:1]

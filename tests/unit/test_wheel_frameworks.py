@@ -2,18 +2,20 @@
 
 import random
 from itertools import product
+from urllib.parse import quote
 
 import pytest
 
 from accel_actions.job import Job
 from accel_actions.system.interpreter import inspect
 from accel_actions.wheels.choosing.framework import installed_in
-from accel_actions.wheels.choosing.marks import marks_in_label
+from accel_actions.wheels.choosing.marks import label_of_tag, marks_in
 from tests.support.choosing import choose, chooser, failure
 from tests.support.fetching import python_with
 from tests.support.machine import write
+from tests.support.packages import serving
 from tests.support.parts import part
-from tests.support.release_wheels import torch_files, torch_wheel
+from tests.support.release_wheels import make_wheel, torch_files, torch_wheel
 
 TAGS = "cp38-cp38-linux_x86_64"
 
@@ -32,6 +34,7 @@ SCHEMES = {
     "vllm": [f"vllm-0.20.0{mark}-cp38-abi3-manylinux_2_28_x86_64.whl" for mark in ("", "+cu129", "+cpu")],
     "flashinfer_python": named("flashinfer_python-0.2.2.post1", "cu{}torch{}", "118 121 124", "2.4 2.5 2.6"),
     "flashinfer_jit_cache": named("flashinfer_jit_cache-0.5.3", "cu{}", "128 129 130"),
+    "natten": named("natten-0.21.1", "torch{}{}", "210 260 280 2100", "cu124 cu128"),
     "torch_scatter": named("torch_scatter-2.1.2", "pt{}{}", "113 21 28 210", "cpu cu117 cu126 cu128"),
 }
 
@@ -72,6 +75,9 @@ def job_with(tmp_path):
         ("flashinfer_python", "2.5.1", {"cuda": "12.4"}, "cu124torch2.5"),
         ("flashinfer_jit_cache", "2.9.0+cu129", {"cuda": "12.9"}, "cu129"),
         ("flashinfer_jit_cache", "2.9.0+cpu", {}, "cu130"),
+        ("natten", "2.6.0", {"cuda": "12.4"}, "torch260cu124"),
+        ("natten", "2.1.0", {"cuda": "12.4"}, "torch210cu124"),
+        ("natten", "2.10.0", {"cuda": "12.8"}, "torch2100cu128"),
         ("torch_scatter", "2.10.0", {"cuda": "12.6"}, "pt210cu126"),
         ("torch_scatter", "2.1.0+cpu", {}, "pt21cpu"),
         ("torch_scatter", "1.13.1", {"cuda": "11.7"}, "pt113cu117"),
@@ -157,7 +163,7 @@ def test_real_cpu_frameworks_are_read(name, abi):
     ],
 )
 def test_the_marks_in_a_tag(label, marks):
-    assert str(marks_in_label(label)) == marks
+    assert str(marks_in(label_of_tag(label))) == marks
 
 
 def test_a_torch_that_is_fetched_too_decides_and_the_one_that_it_replaces_does_not(fetching, github):
@@ -167,3 +173,57 @@ def test_a_torch_that_is_fetched_too_decides_and_the_one_that_it_replaces_does_n
     github.release("v1", [torch, *map(fetching.wheel, SCHEMES["flash_attn"])])
     assert "+cu13torch2.9cxx11abiTRUE" in fetching.run("flash_attn").files[0].name
     assert "+cu12torch2.6cxx11abiFALSE" in fetching.run("flash_attn torch").files[0].name
+
+
+@pytest.fixture
+def with_torch(fetching):
+    """torch 2.6.0 for CUDA 12.4 is installed."""
+    for name, text in torch_files("2.6.0", cuda="12.4").items():
+        write(fetching.folder / "site-packages" / name, text)
+    return fetching
+
+
+def test_a_plugin_that_is_numbered_like_torch(job_with):
+    names = [f"torch_xla-{version}-{TAGS}.whl" for version in ("2.6.0", "2.6.0+cxx11", "2.8.0")]
+    for abi, right in ((False, 0), (True, 1)):
+        assert choose(names, "torch-xla", job_with("2.6.0+cpu", "tpu", "tpu", abi=abi)) == [names[right]]
+
+
+def test_a_torch_that_only_the_metadata_pins(with_torch, github):
+    pins = {"0.21": "torch (==2.6.0+cu124)", "0.22": "torch~=2.7.0", "0.23": "torch==2.8.0 ; os_name == 'posix'"}
+    wheels = [
+        with_torch.wheel(f"vision-{version}-{TAGS}.whl", size=500_000, requires=[pin, "torch==1.0; extra == 'old'"])
+        for version, pin in pins.items()
+    ]
+    github.release("v1", wheels)
+    assert with_torch.run("vision").files[0].name == wheels[0].name
+    assert "Downloading 50" in with_torch.log and "requires torch 2.8.0, not torch 2.6.0" in with_torch.log
+    with_torch.fails("no-wheel-fits", wheels="vision>0.21")
+    assert with_torch.run(wheels[2].name).files[0].name == wheels[2].name
+    github.artifact("dist", wheels[2:])
+    with_torch.fails("no-wheel-fits", wheels="vision", from_="artifact:dist", run_id="1")
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        ("cu124/torch2.6.0", "cu118/torch2.6.0", "cu124/torch2.5.0"),
+        ("torch-2.6.0_cu124", "torch-2.5.1_cu124"),
+        ("torch-2.6.0+cu124", "torch-2.6.0+cpu"),
+        ("py38_cu124_pyt260", "py38_cu124_pyt1120"),
+        ("wheel-cuda-12.6", "wheel-cuda-13.0"),
+        ("wheel-cuda-3.11", "wheel-rocm-6.4"),
+    ],
+)
+def test_marks_in_a_pages_folders_and_an_artifacts_name(with_torch, github, places):
+    site = with_torch.folder / "site"
+    right, *wrong = [make_wheel(site / place, f"p-1.0-{TAGS}.whl", code=f"# {place}") for place in places]
+    for name, wheels in (("all", [*wrong, right]), ("wrong", wrong)):
+        (site / name).write_text("".join(f'<a href="{quote(str(wheel.relative_to(site)))}">' for wheel in wheels))
+        for wheel in wheels:
+            github.artifact(str(wheel.parent.relative_to(site)).replace("/", "-"), [wheel], run=len(wheels))
+    with serving(site) as url:
+        for inputs in ({"from_": f"{url}all"}, {"from_": "artifact:*", "run_id": str(len(places))}):
+            assert with_torch.run(**inputs).files[0].read_bytes() == right.read_bytes()
+        with_torch.fails("no-wheel-fits", from_=f"{url}wrong")
+        with_torch.fails("no-wheel-fits", from_="artifact:*", run_id=str(len(wrong)))

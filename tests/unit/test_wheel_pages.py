@@ -119,3 +119,15 @@ def test_files_of_one_name_are_told_apart_by_their_folders(fetching):
 def test_a_source_that_makes_no_sense_is_bad_input(fetching, inputs):
     message = fetching.fails("bad-input", **inputs)
     assert f"Input {next(iter(inputs)).strip('_').replace('_', '-')}:" in message and "s3c" not in message
+
+
+def test_link_order_never_settles_two_files_of_one_name(fetching):
+    wheels = [make_wheel(fetching.folder / place, NAME, code=f"# {place}") for place in ("old", "resolve/main")]
+    page = fetching.folder / "page.html"
+    with serving(fetching.folder) as url:
+        page.write_text(f'<a href="old/{NAME}"><a href="resolve/main/{NAME}">')
+        assert "/old/" in fetching.fails("several-builds", from_=url + page.name)
+        page.write_text(
+            f'<a href="blob/main/{NAME}"><a href="resolve/main/{NAME}?download=true"><a href="resolve/main/{NAME}">'
+        )
+        gets(fetching, wheels[1], url + page.name)

@@ -11,6 +11,7 @@ class Builds:
     comes_with_frameworks = False
     # The vendor's projects that work only with the very release of a framework that they were built against.
     plugins: tuple[str, ...] = ()
+    plugins_are_numbered_like_torch = False
 
     def sdk_tag(self, version: str) -> str:
         """The `sdk-tag` output for an SDK's version, which is empty when there is no SDK."""
@@ -18,6 +19,10 @@ class Builds:
 
     def read_mark(self, local_version: str) -> Numbers | None:
         """The SDK version in a wheel's local version: () if it names none, None if the mark is not this vendor's."""
+        return None
+
+    def read_post_release(self, project: str, post: int) -> Numbers | None:
+        """The SDK version of a project that spells it as `.post117`, and not as a mark."""
         return None
 
     def read_tag(self, sdk_tag: str) -> Numbers | None:

@@ -21,6 +21,6 @@ def fetch_for(call: Call, environment: Environment, building: Job, request: Whee
     from accel_actions.wheels.offer import Offer
 
     offer, python = Offer(request, building, call.reporter), environment.python
-    if offer.depends_on_framework:
+    if offer.depends_on_framework or "torch" in python.modules:
         python = python_to_be(call, environment, building, PROJECTS, without=offer.projects)
     return fetch(offer, building, python, call.reporter)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import zipfile
 import zlib
@@ -16,17 +17,20 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from accel_actions.errors import Failure
+from accel_actions.versions import Numbers, numbers
 from accel_actions.wheels.wheel import Wheel
 
 BROKEN_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
-_TORCH = re.compile(r"torch(?![\w.-])(?!.*extra)")
+_TORCH = re.compile(r"torch(?![\w.-])")
+_EXACT = re.compile(r"==\s*(\d+(?:\.\d+)+)|~=\s*(\d+\.\d+)\.\d")
 
 
 class Declared(NamedTuple):
     project: str
     version: Version
     needs_torch: bool
+    torch_pin: Numbers  # empty unless it needs one release
 
     def agrees_with(self, wheel: Wheel) -> bool:
         """Publishers often add the SDK's mark to the file's name only."""
@@ -48,16 +52,34 @@ class Declared(NamedTuple):
         )
 
 
-def declared_in(file: Path) -> Declared | None:
+def declared_in(file: Path | io.RawIOBase) -> Declared | None:
     with suppress(*BROKEN_ARCHIVE), zipfile.ZipFile(file) as archive:
         for name in filter(METADATA.fullmatch, archive.namelist()):
             with archive.open(name) as stream:
                 headers = BytesHeaderParser().parsebytes(stream.read(2**16))
-            needs_torch = any(_TORCH.match(str(line)) for line in headers.get_all("Requires-Dist", ()))
-            return Declared(
-                canonicalize_name(str(headers["Name"]).strip()), Version(str(headers["Version"])), needs_torch
-            )
+            torches = [line for line in map(str, headers.get_all("Requires-Dist", ())) if _is_torch_here(line)]
+            pins = (_EXACT.search(line.partition(";")[0]) for line in torches)
+            pin = next((numbers(found[1] or found[2]) for found in pins if found), ())
+            project = canonicalize_name(str(headers["Name"]).strip())
+            return Declared(project, Version(str(headers["Version"])), bool(torches), pin)
     return None
+
+
+def torch_pin_in(file: Path | io.RawIOBase) -> Numbers:
+    declared = declared_in(file)
+    return declared.torch_pin if declared else ()
+
+
+def _is_torch_here(requirement: str) -> bool:
+    if not _TORCH.match(requirement):
+        return False
+    from packaging.markers import Marker
+
+    marker = requirement.partition(";")[2]
+    # Which Python the job has is not known here, so a pin that depends on it is left to the installer.
+    with suppress(ValueError, KeyError):
+        return not marker or ("python" not in marker and Marker(marker).evaluate({"extra": ""}))
+    return False
 
 
 def damage_in(file: Path) -> str:

@@ -56,7 +56,7 @@ class Delivery:
             return self._bring(wheels, in_ranges=False)
 
     def _bring(self, wheels: Sequence[Wheel], in_ranges: bool) -> list[Arrival]:
-        files = in_parallel(self._offer.source.locate, [self._offer.wheels[wheel] for wheel in wheels])
+        files = in_parallel(self._offer.locate, wheels)
         arrivals = list(map(self._expect, wheels, files))
         missing = [arrival for arrival in arrivals if not self._take_from_cache(arrival)]
         with ExitStack() as stack:

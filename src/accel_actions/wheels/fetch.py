@@ -16,6 +16,7 @@ from accel_actions.reporting import Reporter
 from accel_actions.results import Table
 from accel_actions.system import runner
 from accel_actions.system.interpreter import Interpreter
+from accel_actions.wheels.choosing import refusals
 from accel_actions.wheels.choosing.chooser import Chooser, ProjectWheels
 from accel_actions.wheels.choosing.framework import framework_of, installed_in, packed_in
 from accel_actions.wheels.choosing.job_build import JobBuild, depends_on_framework
@@ -54,7 +55,9 @@ def fetch(offer: Offer, job: Job, python: Interpreter, reporter: Reporter) -> Fe
     projects = offer.candidates(tags.markers, with_variants)
     frameworks = installed_in(python, replaced=projects)
     folder = _prepared_folder(request.path)
-    first = [project for project in projects if framework_of(project) and offer.depends_on_framework]
+    first = [
+        project for project in projects if framework_of(project) and (project == "torch" or offer.depends_on_framework)
+    ]
     with ExitStack() as stack:
         delivery = Delivery(offer, folder, stack, reporter)
         arrivals: dict[str, Arrival] = {}
@@ -64,13 +67,15 @@ def fetch(offer: Offer, job: Job, python: Interpreter, reporter: Reporter) -> Fe
             build = JobBuild(job, {} if group is first else frameworks, request.sdk_tag)
             chooser = Chooser(tags, build, reporter, request.prerelease)
             reporter.info(f"Looking in {offer.listing.place}, for {tags.interpreter} and {build}")
-            for project, arrival in zip(group, delivery.bring([chooser.choose(projects[name]) for name in group])):
+            wheels = [chooser.choose(projects[project], offer.torch_pinned_by) for project in group]
+            for project, arrival in zip(group, delivery.bring(wheels)):
+                _check_pin(arrival, projects[project], chooser)
                 arrivals[project], names[project] = arrival, _truly_named(arrival, projects[project], offer, chooser)
                 frameworks.update(packed_in(arrival.staged, arrival.wheel))
                 _warn_if_unverified(arrival, offer, reporter)
         files = [arrivals[project].staged.replace(folder / names[project].file_name) for project in projects]
     chosen = [arrivals[project] for project in projects]
-    tag = offer.listing.tag and next((offer.wheels[item.wheel].label for item in chosen), offer.listing.tag)
+    tag = offer.listing.tag and next((offer.wheels[item.wheel].tag for item in chosen), offer.listing.tag)
     by_marks = [
         item for item in chosen if not (request.sdk_tag or projects[item.wheel.project].is_named_in_full(item.wheel))
     ]
@@ -103,6 +108,16 @@ def _prepared_folder(path: str) -> Path:
     return folder
 
 
+def _check_pin(arrival: Arrival, candidates: ProjectWheels, chooser: Chooser) -> None:
+    """For a compiled wheel whose metadata could not be read while choosing."""
+    wheel, objection = (
+        arrival.wheel,
+        chooser.build.pin_objection(arrival.declared.torch_pin if arrival.declared else ()),
+    )
+    if objection and not (wheel.is_pure or candidates.is_named_in_full(wheel)):
+        raise refusals.nothing_fits({wheel: objection}, chooser.python, chooser.build)
+
+
 def _truly_named(arrival: Arrival, candidates: ProjectWheels, offer: Offer, chooser: Chooser) -> Wheel:
     """The choice went by the name, so the metadata may differ from it only where the version is a placeholder."""
     wheel, declared, warn = arrival.wheel, arrival.declared, chooser.reporter.warning
@@ -110,8 +125,7 @@ def _truly_named(arrival: Arrival, candidates: ProjectWheels, offer: Offer, choo
         warn(f"{wheel.source} has no readable wheel metadata, so it will not install.")
     elif not declared.agrees_with(wheel):
         true = declared.renamed(wheel)
-        is_one_version = len({other.version.public for other in candidates.wheels}) == 1
-        is_rolling = is_one_version and not re.search(r"^v?\d|\d\.\d", offer.listing.tag)
+        is_rolling = not candidates.has_several_versions and not re.search(r"^v?\d|\d\.\d", offer.listing.tag)
         keeps_marks = not marks_of(wheel) or marks_of(wheel) == marks_of(true)
         is_placeholder = is_rolling and keeps_marks and not chooser.objection(true, candidates.patterns)
         if declared.project != wheel.project or not (is_placeholder or candidates.is_named_in_full(wheel)):

@@ -11,19 +11,23 @@ from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.system.interpreter import Interpreter
+from accel_actions.versions import Numbers
 from accel_actions.wheels.choosing.chooser import Chooser, by_project
 from accel_actions.wheels.choosing.framework import framework_of, installed_in, packed_in
 from accel_actions.wheels.choosing.job_build import JobBuild, depends_on_framework
 from accel_actions.wheels.choosing.marks import marks_of
 from accel_actions.wheels.choosing.patterns import WheelPattern
 from accel_actions.wheels.choosing.python_tags import tags_of
+from accel_actions.wheels.contents import torch_pin_in
 from accel_actions.wheels.wheel import NAME_FORM, Wheel, read_name, versions_by_project
 
 
 def projects_tied_to_a_framework(globs: Sequence[str]) -> dict[str, set[str]]:
     """The projects whose best wheel depends on the job's framework, with their versions."""
     wheels = [wheel for text in globs for wheel in _wheels_matching(text)]
-    return versions_by_project(wheel for wheel in wheels if depends_on_framework(marks_of(wheel)))
+    return versions_by_project(
+        wheel for wheel in wheels if depends_on_framework(marks_of(wheel)) or _torch_pinned_by(wheel)
+    )
 
 
 def frameworks_among(pattern: str) -> set[str]:
@@ -36,9 +40,8 @@ def choose_local(globs: Sequence[str], job: Job, python: Interpreter, reporter: 
     projects, tags, best = by_project(matches), tags_of(python, job), {}
     frameworks = installed_in(python, replaced=projects)
     for project in sorted(projects, key=framework_of, reverse=True):  # a framework comes before its extensions
-        wheel = Chooser(tags, JobBuild(job, {} if framework_of(project) else frameworks), reporter).choose(
-            projects[project]
-        )
+        chooser = Chooser(tags, JobBuild(job, {} if framework_of(project) else frameworks), reporter)
+        wheel = chooser.choose(projects[project], _torch_pinned_by)
         best[project] = Path(wheel.source)
         frameworks.update(packed_in(best[project], wheel))
     return {
@@ -60,6 +63,10 @@ def no_match(pattern: str) -> Failure:
         [f"The working directory is {os.getcwd()}."],
         remedy="build or download the wheel in an earlier step, or correct the pattern.",
     )
+
+
+def _torch_pinned_by(wheel: Wheel) -> Numbers:
+    return torch_pin_in(Path(wheel.source))
 
 
 def _wheels_matching(pattern: str) -> list[Wheel]:

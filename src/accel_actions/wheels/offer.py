@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from dataclasses import replace
 from typing import Mapping
+from urllib.parse import urlsplit
 
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
+from accel_actions.versions import Numbers
 from accel_actions.wheels.choosing.chooser import ProjectWheels, by_project
 from accel_actions.wheels.choosing.job_build import depends_on_framework
-from accel_actions.wheels.choosing.marks import marks_in_label, marks_of
+from accel_actions.wheels.choosing.marks import marks_in, marks_of
 from accel_actions.wheels.choosing.patterns import WheelPattern
 from accel_actions.wheels.choosing.refusals import shortened
+from accel_actions.wheels.contents import torch_pin_in
+from accel_actions.wheels.network.remote import RemoteFile, RemoteReader
 from accel_actions.wheels.request import WheelRequest
 from accel_actions.wheels.sources import open_source
 from accel_actions.wheels.sources.base import Listed
@@ -24,7 +28,8 @@ class Offer:
         self.request, self._reporter = request, reporter
         self.source = open_source(request, job, reporter)
         self.listing = self.source.list()
-        self.wheels = self._matching_wheels()
+        self._listed = self._matching_wheels()
+        self.wheels = {wheel: items[0] for wheel, items in self._listed.items()}
 
     @property
     def projects(self) -> dict[str, set[str]]:
@@ -32,7 +37,23 @@ class Offer:
 
     @property
     def depends_on_framework(self) -> bool:
-        return any(depends_on_framework(marks_of(wheel)) for wheel in self.wheels)
+        """Each version of an extension may pin another torch."""
+        has_versions = any(len(versions) > 1 for versions in self.projects.values())
+        return has_versions or any(depends_on_framework(marks_of(wheel)) for wheel in self.wheels)
+
+    def locate(self, wheel: Wheel) -> RemoteFile:
+        twins = {item.fingerprint: item for item in self._listed[wheel]}
+        if len(twins) > 1:
+            places = [item.label if item.member else urlsplit(item.file.url).path for item in twins.values()]
+            remedy = f"set {self.request.input('from')} to just one of them, or give the builds different names."
+            raise Failure("several-builds", f"Different files are named {wheel.source}", places, remedy=remedy)
+        return self.source.locate(self.wheels[wheel])
+
+    def torch_pinned_by(self, wheel: Wheel) -> Numbers:
+        """One in a zip cannot be read until it has been downloaded."""
+        if self.wheels[wheel].member:
+            return ()
+        return torch_pin_in(RemoteReader(self.locate(wheel), self.source.client, self._reporter))
 
     def candidates(self, markers: dict[str, str], with_variants: bool) -> dict[str, ProjectWheels]:
         """By project."""
@@ -52,16 +73,16 @@ class Offer:
             raise self._not_found(pattern)
         return usable
 
-    def _matching_wheels(self) -> dict[Wheel, Listed]:
+    def _matching_wheels(self) -> dict[Wheel, list[Listed]]:
         named = [(wheel, item) for item in self.listing.items if (wheel := read_listed_name(item.name))]
-        with_compiled_wheels = {item.label for wheel, item in named if not wheel.is_pure}
-        wheels: dict[Wheel, Listed] = {}
+        with_compiled_wheels = {item.tag or item.label for wheel, item in named if not wheel.is_pure}
+        wheels: dict[Wheel, list[Listed]] = {}
         for wheel, item in named:
             if any(pattern.matches(wheel) for pattern in self.request.patterns):
                 # A label's marks are about the compiled wheels, not a pure helper that comes with them.
-                is_helper = wheel.is_pure and item.label in with_compiled_wheels
-                label = item.label if item.label and not is_helper and marks_in_label(item.label) else ""
-                wheels.setdefault(replace(wheel, label=label, requires_python=item.requires_python), item)
+                is_helper = wheel.is_pure and (item.tag or item.label) in with_compiled_wheels
+                label = item.label if item.label and not is_helper and marks_in(item.label) else ""
+                wheels.setdefault(replace(wheel, label=label, requires_python=item.requires_python), []).append(item)
         return wheels
 
     def _not_found(self, pattern: WheelPattern) -> Failure:

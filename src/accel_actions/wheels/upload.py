@@ -9,7 +9,7 @@ from typing import Sequence
 
 from accel_actions.errors import BadInput, Failure
 from accel_actions.options import without_comments
-from accel_actions.wheels.contents import declared_in
+from accel_actions.wheels.contents import damage_in, declared_in
 from accel_actions.wheels.local import files_matching, no_match
 from accel_actions.wheels.network.connections import in_parallel
 from accel_actions.wheels.store import hash_of
@@ -37,15 +37,27 @@ def find_wheels(lines: Sequence[str]) -> list[Path]:
     patterns = [pattern for line in lines for pattern in _patterns_in(line)]
     if not patterns:
         raise BadInput("files", "it names no file", "paths or globs, one a line, such as dist/*.whl")
-    files: list[Path] = []
+    files: dict[Path, None] = {}
     for pattern in patterns:
+        if pattern.startswith("!"):
+            files = {file: None for file in files if str(file) not in files_matching(pattern[1:])}
+            continue
         matches = files_matching(os.path.join(pattern, "*.whl") if os.path.isdir(pattern) else pattern)
         if not matches:
             raise no_match(pattern)
-        files += map(Path, matches)
+        files.update(dict.fromkeys(map(Path, matches)))
+    if not files:
+        raise BadInput("files", "its lines with ! leave no file")
     for file in files:
         _check_is_wheel(file)
-    return list(dict.fromkeys(files))
+    return list(files)
+
+
+def check_archives(uploads: Sequence[Upload]) -> None:
+    """Once published, a wheel's hash would vouch for its damage."""
+    for upload in uploads:
+        if damage := damage_in(upload.path):
+            raise Failure("wheel-misnamed", f"{upload.path} is not a whole wheel", [damage], remedy="build it again.")
 
 
 def hashed(files: Sequence[Path]) -> list[Upload]:

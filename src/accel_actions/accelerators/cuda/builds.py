@@ -22,13 +22,16 @@ class CudaBuilds(Builds):
         if not found:
             return None
         digits, minor = found.groups()
-        if not digits or len(digits) > 4:  # a date is no version
+        if not digits or not 7 <= int(digits) < 10000:  # a date, or the version of Python that follows the word
             return ()
         if len(digits) > 2:
             return int(digits[:2]), int(digits[2:])
         if int(digits) >= 60:  # cu92
             return int(digits[0]), int(digits[1])
         return (int(digits), int(minor)) if minor else (int(digits),)
+
+    def read_post_release(self, project: str, post: int) -> Numbers | None:
+        return divmod(post, 10) if project == "paddlepaddle-gpu" and post >= 100 else None
 
     def can_run(self, built_for: Numbers, available: Numbers) -> bool:
         """The libraries keep their names and their ABI within a major version."""

@@ -8,6 +8,7 @@ from accel_actions.versions import Numbers
 
 class TpuBuilds(Builds):
     plugins = ("torch-xla",)
+    plugins_are_numbered_like_torch = True
 
     def sdk_tag(self, version: str) -> str:
         return "tpu"

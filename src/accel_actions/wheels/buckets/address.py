@@ -40,12 +40,13 @@ class Address:
 
 def read_address(text: str, input_name: str) -> Address:
     found = re.fullmatch(r"(\w+)://([a-zA-Z0-9][\w.-]*)(?:/(.*))?", text, re.ASCII)
-    if not found or found[1].lower() not in SERVICES or not text.isprintable():
-        raise BadInput(input_name, f"cannot use {text!r}", f"one of {ADDRESS_FORM}")
+    if not found or found[1].lower() not in SERVICES or not text.isprintable() or "?" in text:
+        # It is not quoted, since it may be a signed URL.
+        raise BadInput(input_name, "it is not the address of a folder in a bucket", f"one of {ADDRESS_FORM}")
     folder = re.sub("/$", "", found[3] or "")
     # Storage takes these literally, and every HTTP client tidies them away.
     if found[3] and {"", ".", ".."} & set(folder.split("/")):
         raise BadInput(input_name, f"{text!r} has an empty part or a dot, perhaps from a mistyped expression")
-    if folder.endswith(".whl") or "*" in folder:
+    if folder.endswith((".whl", "index.html")) or "*" in folder:
         raise BadInput(input_name, f"{text!r} is not a folder", "the folder alone")
     return Address(found[1].lower(), found[2], folder and f"{folder}/")

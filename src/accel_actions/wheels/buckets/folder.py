@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Mapping, Sequence
@@ -11,6 +10,8 @@ from typing import Any, Mapping, Sequence
 from accel_actions.job import Job
 from accel_actions.wheels.buckets.address import Address
 from accel_actions.wheels.buckets.session import Session, StorageError
+from accel_actions.wheels.network.client import without_login
+from accel_actions.wheels.network.remote import stored_sha256
 
 _SIGNED_FOR_SECONDS = 6 * 3600
 
@@ -54,10 +55,7 @@ class StorageFolder:
         answer = self._if_there(self.s3.head_object, name)
         if not answer:
             return None
-        # To a caller with no keys, each service shows metadata under a prefix of its own.
-        headers = answer["ResponseMetadata"]["HTTPHeaders"]
-        hashes = (value for header, value in headers.items() if header.endswith("-meta-sha256"))
-        sha256 = next((value.lower() for value in hashes if re.fullmatch("[0-9a-fA-F]{64}", value)), "")
+        sha256 = stored_sha256(answer["ResponseMetadata"]["HTTPHeaders"])
         return Stored(answer["ContentLength"], answer.get("ETag", "").strip('"'), sha256)
 
     def open(self, name: str) -> Any:
@@ -69,7 +67,7 @@ class StorageFolder:
             return str(self.s3.generate_presigned_url("get_object", self.key(name), _SIGNED_FOR_SECONDS))
 
     def url(self, name: str) -> str:
-        return self.signed_url(name).partition("?")[0]
+        return without_login(self.signed_url(name).partition("?")[0])
 
     def _list(self) -> tuple[Mapping[str, Stored], Sequence[str]]:
         prefix, files = self.address.prefix, {}

@@ -16,7 +16,7 @@ from accel_actions.system.cache import Cache
 from accel_actions.system.process import Deadline, TimedOut
 from accel_actions.system.tools import pinned_tool
 from accel_actions.wheels.buckets.address import SERVICES, Address
-from accel_actions.wheels.network.client import root_cause, untrusted
+from accel_actions.wheels.network.client import root_cause, untrusted, without_login
 from accel_actions.wheels.network.connections import in_parallel
 from accel_actions.wheels.network.trust import TrustingAdapter
 
@@ -42,7 +42,7 @@ class Session:
         import botocore.session
 
         self._session = botocore.session.get_session()
-        self._endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
+        self._endpoint = without_login(os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", ""))
         hosted = (item for item in SERVICES.values() if item.domain and item.domain in self._endpoint)
         self.service = next(hosted, SERVICES[address.scheme])
         with self.explained():

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar
 
 from accel_actions.wheels.buckets.folder import StorageFolder
 from accel_actions.wheels.buckets.session import UPLOAD_CONNECTIONS, StorageError
-from accel_actions.wheels.upload import Upload
+from accel_actions.wheels.upload import Upload, check_archives
 
 T = TypeVar("T")
 
@@ -23,7 +24,10 @@ class Writer:
 
     def upload(self, uploads: Sequence[Upload], overwrite: bool) -> list[Upload]:
         """Gives those that were not written because another job was first, where the service can tell."""
-        return self._with_conditions_if_possible(lambda: self._upload(uploads, overwrite))
+        # Reading the archives takes about as long as sending them, so it holds up only their appearing.
+        with ThreadPoolExecutor(1) as pool:
+            checked = pool.submit(check_archives, uploads)
+            return self._with_conditions_if_possible(lambda: self._upload(uploads, overwrite, checked))
 
     def replace_text(self, name: str, text: str, etag: str | None) -> bool:
         """False if the service can tell that the file no longer has that ETag. None stands for no file."""
@@ -36,13 +40,13 @@ class Writer:
 
         return self._with_conditions_if_possible(put)
 
-    def _upload(self, uploads: Sequence[Upload], overwrite: bool) -> list[Upload]:
+    def _upload(self, uploads: Sequence[Upload], overwrite: bool, checked: Future[None]) -> list[Upload]:
         from boto3.s3.transfer import TransferConfig, create_transfer_manager
 
         keys = {self._folder.key(upload.name)["Key"]: upload for upload in uploads}
         config = TransferConfig(_PART_SIZE, UPLOAD_CONNECTIONS, _PART_SIZE, preferred_transfer_client="classic")
         # On an error or a signal, the manager takes back the parts that it has sent.
-        with self._guarding(keys, overwrite), create_transfer_manager(self._folder.s3, config) as manager:
+        with self._guarding(keys, overwrite, checked), create_transfer_manager(self._folder.s3, config) as manager:
             bucket = self._folder.address.bucket
             transfers = {
                 upload: manager.upload(str(upload.path), bucket, key, {"Metadata": {"sha256": upload.sha256}})
@@ -51,10 +55,11 @@ class Writer:
             return [upload for upload, transfer in transfers.items() if not self._unless_beaten(transfer.result)]
 
     @contextmanager
-    def _guarding(self, uploads: Mapping[str, Upload], overwrite: bool) -> Iterator[None]:
+    def _guarding(self, uploads: Mapping[str, Upload], overwrite: bool, checked: Future[None]) -> Iterator[None]:
         """The transfer manager has no way to give a condition, so it is added to the requests themselves."""
 
         def guard(params: dict[str, Any], **_: Any) -> None:
+            checked.result()
             uploads[params["Key"]].check_unchanged()
             if self.has_conditions and not overwrite:
                 params["IfNoneMatch"] = "*"

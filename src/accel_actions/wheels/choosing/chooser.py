@@ -4,39 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Mapping, NamedTuple, Sequence
-
-from packaging.version import Version
+from typing import Any, Callable, Dict, Mapping, Sequence
 
 from accel_actions.reporting import Reporter
 from accel_actions.versions import Numbers
 from accel_actions.wheels.choosing import refusals
 from accel_actions.wheels.choosing.job_build import JobBuild
-from accel_actions.wheels.choosing.marks import has_unknown_mark, marks_of
+from accel_actions.wheels.choosing.marks import has_unknown_mark, marks_of, split_serial, version_without_marks
 from accel_actions.wheels.choosing.patterns import WheelPattern
 from accel_actions.wheels.choosing.python_tags import PythonTags
 from accel_actions.wheels.wheel import Wheel
 
-
-class _Rank(NamedTuple):
-    is_marked: bool  # a wheel with no mark is often the project's CPU build, so even a newer one loses
-    is_understood: bool
-    is_admitted: bool
-    version: Version
-    has_given_tag: bool
-    sdk_closeness: Numbers
-    torch_closeness: Numbers
-
-
-_WHY_IT_LOST = (
-    "is not built for this job",
-    "has an unknown mark",
-    "is a pre-release",
-    "is older",
-    "lacks the given SDK tag",
-    "is for a less close SDK",
-    "is for a less close torch",
-)
+Rank = Dict[str, Any]  # what counts, most important first, each under the words for a wheel that loses by it
 
 
 @dataclass(frozen=True)
@@ -45,6 +24,10 @@ class ProjectWheels:
 
     wheels: Sequence[Wheel]
     patterns: Sequence[WheelPattern]
+
+    @property
+    def has_several_versions(self) -> bool:
+        return len({wheel.version.public for wheel in self.wheels}) > 1
 
     def is_named_in_full(self, wheel: Wheel) -> bool:
         return any(pattern.names_in_full(wheel) for pattern in self.patterns)
@@ -71,21 +54,25 @@ class Chooser:
     reporter: Reporter
     prerelease: bool = False
 
-    def choose(self, candidates: ProjectWheels) -> Wheel:
-        """Of wheels that differ in nothing that counts, the first wins."""
+    def choose(self, candidates: ProjectWheels, torch_pinned_by: Callable[[Wheel], Numbers] = lambda _: ()) -> Wheel:
+        """A wheel's metadata is slow to reach, so only a wheel that would otherwise win is asked for its torch."""
         objections = {wheel: self.objection(wheel, candidates.patterns) for wheel in candidates.wheels}
-        fitting = [wheel for wheel in objections if not objections[wheel]]
-        if not fitting:
-            named = list(filter(candidates.is_named_in_full, objections))
-            if len(named) != 1:
-                raise refusals.nothing_fits(objections, self.python, self.build)
-            self.reporter.warning(f"{named[0]} is taken because it is named in full, but {objections[named[0]]}.")
-            return named[0]
-        ranks = {wheel: self._rank(wheel, candidates.patterns) for wheel in fitting}
-        best = max(self._leaders(ranks), key=lambda wheel: (self.python.rank(wheel), wheel.build))
-        self.reporter.info(f"Chose {best}: {self._why(best, ranks, len(objections))}.")
-        self._warn_of_doubts(best, candidates.wheels)
-        return best
+        ranks = {wheel: self._rank(wheel, candidates.patterns) for wheel in objections if not objections[wheel]}
+        while ranks:
+            best = max(self._leaders(ranks), key=lambda wheel: (self.python.rank(wheel), wheel.build))
+            if self.build.torch and (candidates.has_several_versions or not best.is_pure):
+                objections[best] = self.build.pin_objection(torch_pinned_by(best))
+            if not objections[best]:
+                self.reporter.info(f"Chose {best}: {self._why(best, ranks, len(objections))}.")
+                self._warn_of_doubts(best, candidates.wheels)
+                return best
+            self.reporter.info(f"Passed over {best}: {objections[best]}.")
+            del ranks[best]
+        named = list(filter(candidates.is_named_in_full, objections))
+        if len(named) != 1:
+            raise refusals.nothing_fits(objections, self.python, self.build)
+        self.reporter.warning(f"{named[0]} is taken because it is named in full, but {objections[named[0]]}.")
+        return named[0]
 
     def objection(self, wheel: Wheel, patterns: Sequence[WheelPattern]) -> str:
         marks = marks_of(wheel)
@@ -98,47 +85,46 @@ class Chooser:
             or ("" if is_asked_for else self.build.sdk_objection(marks))
         )
 
-    def _rank(self, wheel: Wheel, patterns: Sequence[WheelPattern]) -> _Rank:
+    def _rank(self, wheel: Wheel, patterns: Sequence[WheelPattern]) -> Rank:
         marks, tag = marks_of(wheel), self.build.given_tag
-        return _Rank(
-            bool(marks),
-            not has_unknown_mark(wheel),
-            self.prerelease or not wheel.version.is_prerelease or all(item.admits_prereleases for item in patterns),
-            Version(wheel.version.public),
-            "." in tag and wheel.local_version == tag,
-            self.build.sdk_closeness(marks),
-            self.build.torch_closeness(marks),
-        )
+        admits_prereleases = self.prerelease or all(item.admits_prereleases for item in patterns)
+        return {
+            # A wheel with no mark is often the project's CPU build, so even a newer one loses.
+            "is not built for this job": bool(marks.sdks or marks.torch),
+            "has an unknown mark": not has_unknown_mark(wheel),
+            "is a pre-release": admits_prereleases or not wheel.version.is_prerelease,
+            "is older": version_without_marks(wheel),
+            "lacks the given SDK tag": "." in tag and wheel.local_version == tag,
+            "is for a less close SDK": self.build.sdk_closeness(marks),
+            "is for a less close torch": self.build.torch_closeness(marks),
+            "is an earlier build": split_serial(wheel.local_version)[1],
+        }
 
-    def _leaders(self, ranks: Mapping[Wheel, _Rank]) -> list[Wheel]:
+    def _leaders(self, ranks: Mapping[Wheel, Rank]) -> list[Wheel]:
         """Fails where the winner would be a guess."""
         all_marks = list(map(marks_of, ranks))
         if not all(map(self.build.knows_sdk_for, all_marks)) and len({marks.sdk_text for marks in all_marks}) > 1:
             raise refusals.sdk_unknown(list(ranks))
-        top = max(ranks.values())
+        top = max(ranks.values(), key=_in_order)
         leaders = [wheel for wheel in ranks if ranks[wheel] == top]
-        # A build that only adds to another's mark, as `+gpu.debug` does to `+gpu`, is the special one.
-        parts = {wheel: set(wheel.local_version.split(".")) - {""} for wheel in leaders}
-        plainest = [wheel for wheel in leaders if all(parts[wheel] <= other for other in parts.values())]
+        plainest = [wheel for wheel in leaders if all(_only_adds_to(other, wheel) for other in leaders)]
         if not plainest:
             raise refusals.several_builds(leaders, self.build)
-        rivals = [wheel for wheel in ranks if ranks[wheel][:2] == top[:2] and _same_release(wheel, leaders[0])]
-        if len(set(map(self._unjudged_variant, rivals))) > 1:
-            raise refusals.several_builds(rivals, self.build)
+        if not self.build.torch and marks_of(plainest[0]).torch:
+            rivals = [wheel for wheel in ranks if marks_of(wheel).torch and _same_release(wheel, plainest[0])]
+            if len({(marks.torch, marks.cxx11_abi) for marks in map(marks_of, rivals)}) > 1:
+                raise refusals.several_builds(rivals, self.build)
         return plainest
 
-    def _unjudged_variant(self, wheel: Wheel) -> object:
-        """What the newest build must not win by: a torch that the job lacks, or an SDK spelled as `.post117`."""
-        marks, post = marks_of(wheel), wheel.version.post or 0
-        return None if self.build.torch else (marks.torch, marks.cxx11_abi), post if 100 <= post < 200 else 0
-
-    def _why(self, best: Wheel, ranks: Mapping[Wheel, _Rank], count: int) -> str:
+    def _why(self, best: Wheel, ranks: Mapping[Wheel, Rank], count: int) -> str:
         marks = marks_of(best)
         built = f"it is built for {marks}, and " if marks else ""
-        rival = max((wheel for wheel in ranks if wheel != best), key=ranks.__getitem__, default=None)
+        rival = max(
+            (wheel for wheel in ranks if wheel != best), key=lambda wheel: _in_order(ranks[wheel]), default=None
+        )
         if not rival:
             return built + (f"no other of the {count} wheels fits" if count > 1 else "it is the only wheel")
-        reasons = (reason for reason, ours, its in zip(_WHY_IT_LOST, ranks[best], ranks[rival]) if ours != its)
+        reasons = (reason for reason, value in ranks[best].items() if ranks[rival][reason] != value)
         return f"{built}the next best, {rival}, {next(reasons, 'is no better a fit')}"
 
     def _warn_of_doubts(self, best: Wheel, wheels: Sequence[Wheel]) -> None:
@@ -151,6 +137,17 @@ class Chooser:
             has_cpu_build = any(other.is_cpu_build for other in others)
             doubt = "does not say what it is built for" if has_cpu_build else "may be a CPU build"
             self.reporter.warning(f"No build of {best.project} for {self.build} fits; {best} {doubt}.")
+
+
+def _in_order(rank: Rank) -> tuple[Any, ...]:
+    return tuple(rank.values())
+
+
+def _only_adds_to(special: Wheel, plain: Wheel) -> bool:
+    """As `+gpu1.debug` and `+gpu1avx` do to `+gpu1`."""
+    longer, shorter = (split_serial(wheel.local_version)[0] for wheel in (special, plain))
+    has_suffix = longer.startswith(shorter) and longer[len(shorter) :].isalnum() and longer[len(shorter)].isalpha()
+    return has_suffix or set(shorter.split(".")) - {""} <= set(longer.split("."))
 
 
 def _same_release(one: Wheel, other: Wheel) -> bool:

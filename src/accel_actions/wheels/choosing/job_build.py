@@ -42,7 +42,11 @@ def read_sdk_tag(tag: str, preferred: Accelerator | None = None, input_name: str
 
 
 def depends_on_framework(marks: Marks) -> bool:
-    return marks.needs_torch or any(ACCELERATORS[name].builds.comes_with_frameworks for name in marks.sdks)
+    return marks.needs_torch or _comes_with_frameworks(marks)
+
+
+def _comes_with_frameworks(marks: Marks) -> bool:
+    return any(ACCELERATORS[name].builds.comes_with_frameworks for name in marks.sdks)
 
 
 class JobBuild:
@@ -83,7 +87,8 @@ class JobBuild:
     def sdk_for(self, marks: Marks) -> JobSdk | None:
         """An extension links against torch's libraries, so even a torch that is wrong for the host decides."""
         theirs = _sdk_of(self.torch) if self.torch and marks.needs_torch and not self.given_tag else None
-        if theirs and (not self.sdk or self.sdk.vendor.builds.comes_with_frameworks):
+        could_be_in_torch = marks.is_cpu_build or _comes_with_frameworks(marks)
+        if theirs and could_be_in_torch and (not self.sdk or self.sdk.vendor.builds.comes_with_frameworks):
             return theirs
         return self.sdk
 
@@ -100,10 +105,17 @@ class JobBuild:
         if not torch:
             return ""
         is_new_enough = marks.torch_or_newer and torch.releases[0][:2] >= marks.torch[:2]
-        if marks.torch and not is_new_enough and all(release[:2] != marks.torch[:2] for release in torch.releases):
+        is_named = any(release[:2] in (marks.torch[:2], marks.torch_otherwise) for release in torch.releases)
+        if marks.torch and not (is_new_enough or is_named):
             return f"it is built for torch {dotted(marks.torch)}, not {torch}"
         if torch.cxx11_abi is not None and marks.cxx11_abi not in (None, torch.cxx11_abi):
             return f"it is built for {ABI_NAMES[not torch.cxx11_abi]}, and {torch} has {ABI_NAMES[torch.cxx11_abi]}"
+        return ""
+
+    def pin_objection(self, pinned: Numbers) -> str:
+        """To the torch that a wheel's metadata pins."""
+        if self.torch and any(ours != its for ours, its in zip(self.torch.releases[0], pinned)):
+            return f"it requires torch {dotted(pinned)}, not {self.torch}"
         return ""
 
     def sdk_closeness(self, marks: Marks) -> Numbers:
@@ -116,8 +128,9 @@ class JobBuild:
         if not (self.torch and marks.torch):
             return ()
         ours, *dated = self.torch.releases
-        patch_gap = abs(sum(marks.torch[2:]) - sum(ours[2:3]))
-        return marks.torch in dated, *marks.torch[:2], -patch_gap, marks.cxx11_abi is not None
+        built_for = ours if ours[:2] == marks.torch_otherwise else marks.torch
+        patch_gap = abs(sum(built_for[2:]) - sum(ours[2:3]))
+        return built_for in dated, *built_for[:2], -patch_gap, not marks.torch_otherwise, marks.cxx11_abi is not None
 
 
 def _sdk_of(framework: Framework) -> JobSdk | None:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+
+from packaging.version import Version
 
 from accel_actions.accelerators import ACCELERATORS
 from accel_actions.accelerators.cpu import Cpu
 from accel_actions.versions import Numbers, dotted, numbers
 from accel_actions.wheels.wheel import Wheel
 
-_TORCH = re.compile(r"(?<![a-z])(?:(?:py)?torch|pt)\.?(\d\d?\.\d+(?:\.\d\d?(?!\d))?|\d{2,3}(?!\d))(\.?andhigher)?")
+_TORCH = re.compile(r"(?<![a-z])(pytorch|torch|pyt|pt)\.?(\d\d?\.\d+(?:\.\d\d?(?!\d))?|\d{2,4}(?!\d))(\.?andhigher)?")
 _ABI = re.compile(r"(pre\.?)?cxx11(?:\.?abi)?\.?(false|0)?")
 _COMMIT_OR_DATE = re.compile(r"git|dirty|local|(g|git)?[0-9a-f]{6,}|\d+")
+_SERIAL = re.compile(r"\.?(?:post(\d+)|(?<![a-z])(?:a|d|dev|rc)?(20\d{6,12})(?![\da-z]))")
 _OWN_VERSION = re.compile(r"(?<![^-_/])v?\d+(\.\d+)*")
+_BUILDS = {name: vendor.builds for name, vendor in ACCELERATORS.items()}
 ABI_NAMES = {True: "the C++11 ABI", False: "the old C++ ABI"}
 
 
@@ -22,6 +26,7 @@ ABI_NAMES = {True: "the C++11 ABI", False: "the old C++ ABI"}
 class Marks:
     sdks: dict[str, Numbers] = field(default_factory=dict)  # by vendor; () where the mark has no version
     torch: Numbers = ()
+    torch_otherwise: Numbers = ()  # a second way to read digits with no dots
     torch_or_newer: bool = False
     cxx11_abi: bool | None = None
 
@@ -46,33 +51,51 @@ class Marks:
         return set(self.sdks) == {Cpu.name}
 
 
+@lru_cache(maxsize=None)
 def marks_of(wheel: Wheel) -> Marks:
     """Its label says whatever its own name leaves out."""
-    return _combined(wheel.local_version, wheel.label)
+    own, labelled = marks_in(wheel.local_version), marks_in(wheel.label)
+    sdks = own.sdks or _sdks_in_post_release(wheel) or labelled.sdks
+    if wheel.project == "torch":
+        return Marks(sdks)
+    if any(wheel.project in item.plugins and item.plugins_are_numbered_like_torch for item in _BUILDS.values()):
+        labelled = replace(labelled, torch=wheel.version.release[:2], torch_otherwise=())
+    abi = labelled.cxx11_abi if own.cxx11_abi is None else own.cxx11_abi
+    return replace(own if own.torch else labelled, sdks=sdks, cxx11_abi=abi)
+
+
+def version_without_marks(wheel: Wheel) -> Version:
+    return Version(wheel.version.base_version if _sdks_in_post_release(wheel) else wheel.version.public)
+
+
+def split_serial(local_version: str) -> tuple[str, Numbers]:
+    """What says which variant a build is, and the dates and `postN` that only put builds in order."""
+    serial = tuple(int(post or date) for post, date in _SERIAL.findall(local_version))
+    return _SERIAL.sub("", local_version).strip("."), serial
 
 
 def has_unknown_mark(wheel: Wheel) -> bool:
     """Such as the mark of a vendor that we do not know."""
-    parts = wheel.local_version.split(".") if wheel.local_version else []
+    parts = filter(None, split_serial(wheel.local_version)[0].split("."))
     return not marks_in(wheel.local_version) and not all(map(_COMMIT_OR_DATE.fullmatch, parts))
 
 
 @lru_cache(maxsize=None)
 def marks_in(text: str) -> Marks:
     text = as_local_version(text)
-    sdks = {name: vendor.builds.read_mark(text) for name, vendor in ACCELERATORS.items()}
+    sdks = {name: builds.read_mark(text) for name, builds in _BUILDS.items()}
     torch, abi = _TORCH.search(text), _ABI.search(text)
     return Marks(
         {name: version for name, version in sdks.items() if version is not None},
-        _torch_release(torch[1]) if torch else (),
-        bool(torch and torch[2]),
+        *(_torch_readings(torch[1], torch[2]) if torch else ((), ())),
+        bool(torch and torch[3]),
         not any(abi.groups()) if abi else None,
     )
 
 
-def marks_in_label(label: str) -> Marks:
+def label_of_tag(tag: str) -> str:
     """The first version that stands alone is the release's own: `tool-gpu-1.2` is not built for a version 1.2."""
-    return marks_in(_OWN_VERSION.sub("", label, count=1))
+    return _OWN_VERSION.sub("", tag, count=1).strip("-_/+")
 
 
 def words_besides_marks(label: str) -> list[str]:
@@ -86,13 +109,17 @@ def as_local_version(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", ".", text.lower()).strip(".")
 
 
-@lru_cache(maxsize=None)
-def _combined(local_version: str, label: str) -> Marks:
-    own, labelled = marks_in(local_version), marks_in_label(label)
-    torch = own if own.needs_torch else labelled
-    return Marks(own.sdks or labelled.sdks, torch.torch, torch.torch_or_newer, torch.cxx11_abi)
+def _sdks_in_post_release(wheel: Wheel) -> dict[str, Numbers]:
+    read = {name: builds.read_post_release(wheel.project, wheel.version.post or 0) for name, builds in _BUILDS.items()}
+    return {name: version for name, version in read.items() if version}
 
 
-def _torch_release(digits: str) -> Numbers:
-    """With no dot, `28` is 2.8 and `210` is 2.10."""
-    return numbers(digits) if "." in digits else (int(digits[0]), int(digits[1:]))
+def _torch_readings(word: str, digits: str) -> tuple[Numbers, Numbers]:
+    """`pt210` is 2.10, `pyt210` is 2.1.0 and `torch2100` is 2.10.0. Projects use `torch210` for both."""
+    if "." in digits:
+        return numbers(digits), ()
+    major, rest = int(digits[0]), digits[1:]
+    if len(rest) == 1 or (word == "pt" and len(rest) == 2):
+        return (major, int(rest)), ()
+    could_be_minor = word != "pyt" and len(rest) == 2 and not rest.startswith("0")
+    return (major, int(rest[:-1]), int(rest[-1])), (major, int(rest)) if could_be_minor else ()

@@ -100,6 +100,10 @@ def host_of(url: str) -> str:
     return re.sub(r"^\w+://([^/?#]*@)?|[/?#].*", "", url)
 
 
+def without_login(url: str) -> str:
+    return re.sub(r"(?<=://)[^/?#]*@", "", url, count=1)
+
+
 def origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import io
 import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Mapping, NamedTuple
 
 from requests import Response
 
@@ -62,50 +63,62 @@ def strong_etag(response: Response) -> str:
     return "" if etag.startswith("W/") else etag.strip('"')
 
 
-def look_at(file: RemoteFile, client: Client, reporter: Reporter) -> tuple[int | None, str]:
-    """Its size and ETag. By GET, because a signed URL is good for no other method."""
+def stored_sha256(headers: Mapping[str, str]) -> str:
+    """What publish-wheels keeps with a file. To a caller with no keys, each service uses a prefix of its own."""
+    hashes = (value.lower() for header, value in headers.items() if header.lower().endswith("-meta-sha256"))
+    return next((value for value in hashes if re.fullmatch("[0-9a-f]{64}", value)), "")
 
-    def attempt() -> tuple[int | None, str]:
+
+def look_at(file: RemoteFile, client: Client, reporter: Reporter) -> RemoteFile:
+    """As its server describes it now. By GET, because a signed URL is good for no other method."""
+
+    def attempt() -> RemoteFile:
         with client.get(file.url, {**AS_STORED, "Range": "bytes=0-0"}) as response:
             if response.status_code == 206:
                 response.raw.read(2)  # so that the connection can be used again
-            return extent_of(response)[1], strong_etag(response)
+            digest = read_digest(f"sha256:{stored_sha256(response.headers)}")
+            return RemoteFile(file.name, file.url, extent_of(response)[1], digest, strong_etag(response))
 
     return retrying(file.name, attempt, reporter)
 
 
-class RemoteTail(io.RawIOBase):
-    """Lets zipfile list an archive while only its end is downloaded."""
+class RemoteReader(io.RawIOBase):
+    """Lets zipfile read an archive's directory and a small member, without downloading the rest."""
 
-    _AT_LEAST = 2**17
+    _WINDOW = 2**17
 
     def __init__(self, file: RemoteFile, client: Client, reporter: Reporter) -> None:
-        assert file.size is not None
         self._file, self._client, self._reporter = file, client, reporter
-        self._size = self._start = file.size
-        self._position, self._tail = 0, b""
+        self._size = file.size or 0
+        self._position, self._start, self._window = 0, 0, b""
+
+    def seekable(self) -> bool:
+        return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = max(0, offset + (0, self._position, self._size)[whence])
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        if self._position < self._start:
-            self._start = max(0, min(self._position, self._size - self._AT_LEAST))
-            self._tail = retrying(self._file.name, self._download, self._reporter)
-        data = self._tail[self._position - self._start :][: len(buffer)]
+        end = min(self._position + len(buffer), self._size)
+        if self._position < end and not (self._start <= self._position and end <= self._start + len(self._window)):
+            start = max(0, min(self._position, self._size - self._WINDOW))
+            fetch = partial(self._download, start, min(max(end, start + self._WINDOW), self._size))
+            self._start, self._window = start, retrying(self._file.name, fetch, self._reporter)
+        data = self._window[self._position - self._start : end - self._start]
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
 
-    def _download(self) -> bytes:
-        with self._client.get(self._file.url, {**AS_STORED, "Range": f"bytes={self._start}-"}) as response:
+    def _download(self, start: int, end: int) -> bytes:
+        asked = f"bytes={start}-{end - 1 if end < self._size else ''}"
+        with self._client.get(self._file.url, {**AS_STORED, "Range": asked}) as response:
             offset, _ = extent_of(response)
             # A server that ignores ranges sends it all.
-            while offset is not None and offset < self._start:
-                skipped = len(response.raw.read(min(2**20, self._start - offset)))
+            while offset is not None and offset < start:
+                skipped = len(response.raw.read(min(2**20, start - offset)))
                 offset = offset + skipped if skipped else None
-            tail = response.raw.read(self._size - self._start)
-        if offset != self._start or len(tail) != self._size - self._start:
+            data = response.raw.read(end - start)
+        if offset != start or len(data) != end - start:
             raise TryAgain("the server did not send the range that was asked for.")
-        return tail
+        return data

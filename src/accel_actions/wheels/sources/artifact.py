@@ -11,12 +11,11 @@ from typing import Any, Sequence
 
 from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
-from accel_actions.wheels.choosing.marks import marks_in_label
 from accel_actions.wheels.choosing.refusals import shortened
 from accel_actions.wheels.contents import BROKEN_ARCHIVE, METADATA
 from accel_actions.wheels.network.client import ServerRefusal
 from accel_actions.wheels.network.connections import in_parallel
-from accel_actions.wheels.network.remote import RemoteFile, RemoteTail, look_at, read_digest
+from accel_actions.wheels.network.remote import RemoteFile, RemoteReader, look_at, read_digest
 from accel_actions.wheels.request import WheelRequest
 from accel_actions.wheels.sources.base import Listed, Listing, Source
 from accel_actions.wheels.sources.github import GitHubApi
@@ -35,7 +34,6 @@ class Artifacts(Source):
         self._request, self._reporter = request, reporter
         self._api = GitHubApi(request, "actions", reporter)
         self._run = f"run {request.run_id} of {request.repository}"
-        self._checksums: dict[Listed, object] = {}
 
     @property
     def client(self) -> GitHubApi:
@@ -46,18 +44,6 @@ class Artifacts(Source):
         items = [item for contents in in_parallel(self._contents, artifacts) for item in contents]
         place = f"artifact {', '.join(artifact.name for artifact in artifacts)} of {self._run}"
         return Listing(place, items, f"set {self._request.input('from')} to another artifact")
-
-    def locate(self, item: Listed) -> RemoteFile:
-        """Jobs of a matrix can build different wheels under one name. A pure one is the same but for its dates."""
-        twins = {
-            checksum: other.label
-            for other, checksum in self._checksums.items()
-            if other.name == item.name and marks_in_label(other.label) == marks_in_label(item.label)
-        }
-        if len(twins) > 1 and not item.name.endswith("-any.whl"):
-            remedy = f"set {self._request.input('from')} to one artifact, or give the builds different names."
-            raise Failure("several-builds", f"Different files are named {item.name}", [*twins.values()], remedy=remedy)
-        return item.file
 
     def _matching(self) -> Sequence[Artifact]:
         """A job that ran again leaves a second artifact of its name, which supersedes the first."""
@@ -102,17 +88,18 @@ class Artifacts(Source):
         """Only the zip's directory is read, so that a glob downloads no artifact in vain."""
         file = artifact.file
         if not file.digest:  # an old artifact, whose listed size is that of its files
-            file = replace(file, size=look_at(file, self._api, self._reporter)[0] or file.size)
+            file = replace(file, size=look_at(file, self._api, self._reporter).size or file.size)
         members: Sequence[zipfile.ZipInfo] = ()
-        with suppress(*BROKEN_ARCHIVE), zipfile.ZipFile(RemoteTail(file, self._api, self._reporter)) as archive:
+        with suppress(*BROKEN_ARCHIVE), zipfile.ZipFile(RemoteReader(file, self._api, self._reporter)) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
         # An artifact that was uploaded unzipped is named after its one file, and a wheel is a zip too.
         if not members or (artifact.name.endswith(".whl") and any(METADATA.fullmatch(m.filename) for m in members)):
             return [Listed(artifact.name, file)]
-        found: dict[Listed, object] = {}
-        for member in members:
-            folder, name = posixpath.split(member.filename)
-            label = f"{artifact.name}/{folder}".rstrip("/")
-            found[Listed(name, file, member.filename, label)] = member.CRC, member.file_size
-        self._checksums.update(found)
-        return [*found]
+        return [_listed(member, artifact, file) for member in members]
+
+
+def _listed(member: zipfile.ZipInfo, artifact: Artifact, file: RemoteFile) -> Listed:
+    folder, name = posixpath.split(member.filename)
+    # Each job of a matrix builds the pure wheel too, the same but for its dates.
+    fingerprint = None if name.endswith("-any.whl") else (member.CRC, member.file_size)
+    return Listed(name, file, member.filename, f"{artifact.name}/{folder}".rstrip("/"), fingerprint=fingerprint)

@@ -14,7 +14,9 @@ class Listed:
     name: str
     file: RemoteFile  # the wheel itself, or the zip that has it as `member`
     member: str = ""
-    label: str = ""  # the release's tag or the like, whose marks count
+    label: str = ""  # from its release's tag, its artifact's name or its folders, whose marks count
+    tag: str = ""  # of its release
+    fingerprint: object = None  # two of one name that differ in this may be different builds
     requires_python: str = ""
     is_unfinished: bool = False
     is_yanked: bool = False
@@ -24,7 +26,7 @@ class Listed:
 @dataclass(frozen=True)
 class Listing:
     place: str  # in words that are safe to log
-    items: Sequence[Listed]  # of two that are alike, the first is taken
+    items: Sequence[Listed]
     elsewhere: str  # how to look in another place
     tag: str = ""  # of a release
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.wheels.buckets.address import read_address
@@ -18,17 +20,13 @@ class BucketFolder(Source):
     def __init__(self, request: WheelRequest, job: Job) -> None:
         self._input = request.input("from")
         self._folder = StorageFolder(read_address(request.from_, self._input), job, request.cache_dir)
-        self._client: Client | None = None
 
-    @property
+    @cached_property
     def client(self) -> Client:
-        assert self._client
-        return self._client
+        return Client(self._folder.s3.meta.endpoint_url, "", "use keys that may read the folder's files.", _CONNECTIONS)
 
     def list(self) -> Listing:
         stored, subfolders = self._folder.list(or_as_anyone=True)
-        remedy = "use keys that may read the folder's files."
-        self._client = Client(self._folder.url("any"), "", remedy, _CONNECTIONS)
         items = [Listed(name, RemoteFile(name)) for name in (*stored, *subfolders)]
         return Listing(str(self._folder.address), items, f"set {self._input} to the folder that holds the wheels")
 

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import base64
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from typing import Iterator
+from typing import Iterator, Sequence
 from urllib.parse import unquote, urljoin, urlsplit
 
+from packaging.utils import canonicalize_name
 from requests.utils import get_netrc_auth
 
-from accel_actions.errors import Failure
+from accel_actions.errors import BadInput, Failure
 from accel_actions.reporting import Reporter
+from accel_actions.wheels.choosing.marks import label_of_tag, marks_in
 from accel_actions.wheels.links import Links
-from accel_actions.wheels.network.client import Client, ServerRefusal, host_of
+from accel_actions.wheels.network.client import Client, ServerRefusal, without_login
 from accel_actions.wheels.network.remote import RemoteFile, look_at, read_digest
 from accel_actions.wheels.network.retry import retrying
 from accel_actions.wheels.request import WheelRequest
@@ -26,11 +29,10 @@ _HEADERS = {"Accept": "text/html, application/vnd.pypi.simple.v1+html, */*;q=0.1
 
 class Page(Source):
     def __init__(self, request: WheelRequest, reporter: Reporter) -> None:
-        parts = urlsplit(request.from_)
-        self._url = parts._replace(netloc=host_of(request.from_)).geturl()
-        self._shown = f"{parts.scheme}://{host_of(self._url)}{parts.path}"  # its query may be a signature
+        self._url = without_login(request.from_)
+        self._shown = re.sub("[?#].*", "", self._url)  # its query may be a signature
         self._input, self._reporter = request.input("from"), reporter
-        remedy = f"give {self._input} as https://USER:PASSWORD@HOST/PATH from a secret, or add the host to ~/.netrc."
+        remedy = f"put USER:PASSWORD@ before the host in {self._input}, from a secret, or add the host to ~/.netrc."
         self._client = Client(self._url, _authorization(request.from_), remedy)
 
     @property
@@ -42,10 +44,9 @@ class Page(Source):
             items = [_listed(self._url, {})]
         else:
             items = [*self._linked(*retrying(self._shown, self._read, self._reporter))]
-        # A folder's name tells apart files of one name. Otherwise it counts only if it is a release's tag.
-        counts = Counter(item.name for item in items)
-        items = [item if counts[item.name] > 1 or _is_in_release(item) else replace(item, label="") for item in items]
-        return Listing(self._shown, items, f"set {self._input} to the page that links to the wheels themselves")
+        return Listing(
+            self._shown, _settled(items), f"set {self._input} to the page that links to the wheels themselves"
+        )
 
     def locate(self, item: Listed) -> RemoteFile:
         file = item.file
@@ -53,12 +54,15 @@ class Page(Source):
             problem = f"{self._shown} links to {file.name} without TLS and without a hash"
             raise Failure("unexpected-answer", problem, remedy="have the page link to it by https, or add its hash.")
         try:
-            size, etag = look_at(file, self._client, self._reporter)
+            live = look_at(file, self._client, self._reporter)
         except ServerRefusal as refusal:
             refusal.evidence.insert(0, f"{self._shown} links to {file.name}.")
             raise
+        # A publish that was killed after it overwrote the wheel leaves its page behind the times.
+        is_outdated = file.etag not in ("", live.etag) and live.digest
         # A date is no proof: it counts whole seconds, and copying often keeps it.
-        return replace(file, size=size, etag=etag, revision=etag and f"{file.url.partition('?')[0]} {etag} {size}")
+        revision = live.etag and f"{file.url.partition('?')[0]} {live.etag} {live.size}"
+        return replace(live, digest=live.digest if is_outdated else file.digest, revision=revision)
 
     def _read(self) -> tuple[str, str]:
         """The page's address after redirects, and its text."""
@@ -77,6 +81,9 @@ class Page(Source):
             raise Failure("wheel-not-found", problem, refusal.evidence, remedy=remedy) from None
 
     def _linked(self, url: str, text: str) -> Iterator[Listed]:
+        if "<ListBucketResult" in text[:200]:
+            accepts = "s3://BUCKET/FOLDER, with AWS_ENDPOINT_URL unless it is Amazon's, or the folder's index.html"
+            raise BadInput(self._input, f"{self._shown} is a bucket, and not a page", accepts)
         links = Links(text)
         for anchor in links.anchors:
             with suppress(ValueError):  # not an address
@@ -88,19 +95,35 @@ class Page(Source):
 def _listed(link: str, anchor: dict[str, str]) -> Listed:
     url, _, fragment = link.partition("#")
     path = urlsplit(url).path
-    *_, folder, name = "", "", *map(unquote, path.rstrip("/").split("/"))
+    *folders, name = map(unquote, path.rstrip("/").split("/"))
     digest = next(filter(None, map(read_digest, fragment.split("&"))), None)
     return Listed(
         name + "/" * path.endswith("/"),
-        RemoteFile(name, url, digest=digest),
-        label=folder,
+        RemoteFile(name, url, digest=digest, etag=anchor.get("data-etag", "")),
+        label=_label(folders, name),
+        fingerprint=digest or url.partition("?")[0],
         requires_python=anchor.get("data-requires-python", ""),
         is_yanked="data-yanked" in anchor,
     )
 
 
-def _is_in_release(item: Listed) -> bool:
-    return "/releases/download/" in item.file.url
+def _label(folders: Sequence[str], name: str) -> str:
+    """The folders that have marks. One that is named after the project says nothing about this build."""
+    if list(folders[-3:-1]) == ["releases", "download"]:
+        return label_of_tag(folders[-1])
+    project = canonicalize_name(name.partition("-")[0])
+    return "/".join(folder for folder in folders if marks_in(folder) and canonicalize_name(folder) != project)
+
+
+def _settled(items: Sequence[Listed]) -> Sequence[Listed]:
+    """Sites for code link a file's viewer under `/blob/` as well. An index keeps pure wheels in every folder."""
+    downloadable = {item.name for item in items if "/blob/" not in item.file.url}
+    items = [item for item in items if "/blob/" not in item.file.url or item.name not in downloadable]
+    versions = Counter(name for name, _ in {(item.name, item.fingerprint) for item in items})
+    return [
+        replace(item, label="") if item.name.endswith("-any.whl") and versions[item.name] == 1 else item
+        for item in items
+    ]
 
 
 def _authorization(url: str) -> str:

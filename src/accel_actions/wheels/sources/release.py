@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
-from accel_actions.wheels.choosing.marks import marks_in, marks_in_label, words_besides_marks
+from accel_actions.wheels.choosing.marks import label_of_tag, marks_in, words_besides_marks
 from accel_actions.wheels.network.client import ServerRefusal
 from accel_actions.wheels.network.remote import RemoteFile, read_digest
 from accel_actions.wheels.request import WheelRequest
@@ -100,7 +100,7 @@ class Releases(Source):
     def _assets(self, release: Release) -> Iterable[Listed]:
         pages = self._api.pages(f"{self._url}/{release.id}/assets", lambda page: [*map(_asset, page)])
         assets = release.assets or (asset for page in pages for asset in page)
-        return (replace(asset, label=release.tag) for asset in assets)
+        return (replace(asset, label=label_of_tag(release.tag), tag=release.tag) for asset in assets)
 
     def _no_repository(self, refusal: ServerRefusal) -> Failure:
         request = self._request
@@ -133,7 +133,7 @@ def _may_have_variants(release: Release, assets: Sequence[Listed]) -> bool:
     wheels = [wheel for asset in assets if (wheel := read_listed_name(asset.name))]
     is_compiled = any(not wheel.is_pure for wheel in wheels)
     has_marked_wheels = any(marks_in(wheel.local_version) for wheel in wheels)
-    return bool(marks_in_label(release.tag)) or (is_compiled and not has_marked_wheels)
+    return bool(marks_in(label_of_tag(release.tag))) or (is_compiled and not has_marked_wheels)
 
 
 def _is_variant(other: Release, release: Release) -> bool:
