@@ -123,3 +123,13 @@ def test_install_sdk_compiles_and_runs_sycl(job, conda_forge):
     assert job.uses("setup-accelerator", {"accelerator": "oneapi", "install-sdk": True}).ok().outputs["sdk-version"]
     write(job.workspace / "main.cpp", SYCL)
     assert job.run("icpx -fsycl main.cpp -o main && ./main").ok().stdout == "42"
+
+
+def test_an_explicit_lock_and_a_free_threaded_python(new_job, conda_forge):
+    program("micromamba")
+    job = new_job()
+    job.uses("setup-accelerator", {"accelerator": "none", "environment": "conda", "python-version": "3.13t"}).ok()
+    job.run('micromamba env export --explicit --md5 -p "$CONDA_PREFIX" > conda.lock').ok()
+    job = new_job()
+    job.uses("setup-accelerator", {"accelerator": "none", "environment-file": "conda.lock"}).ok()
+    assert job.run("python -c 'import sys; print(sys.abiflags)'").ok().stdout == "t\n"

@@ -127,3 +127,13 @@ def test_an_editable_checkout_beats_the_images_copy(new_job, scratch):
     write(job.workspace / "mine/__init__.py", "VERSION = 'checkout'")
     setup(job, "-e .").ok()
     assert job.run("cd /; python -c 'import mine; print(mine.VERSION)'").stdout == "checkout\n"
+
+
+def test_a_lock_does_not_displace_the_vendors_framework_either(pod, wheelhouse):
+    job, file = pod(), wheelhouse / "torch-3.0-py3-none-any.whl"
+    entry = f'name = "torch"\nversion = "3.0"\nwheels = [{{path = "{file}", hashes = {{}}}}]'
+    write(job.workspace / "pylock.toml", f'lock-version = "1.0"\ncreated-by = "test"\n[[packages]]\n{entry}')
+    setup(job, requirements="pylock.toml").failed("framework-conflict")
+    setup(job, requirements="pylock.toml", install_args="--unknown-flag").failed("bad-input", 2)
+    setup(job, "torch==3.0", requirements="pylock.toml").ok()
+    assert version(job, "torch") == "3.0"

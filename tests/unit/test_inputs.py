@@ -8,6 +8,7 @@ from accel_actions.accelerators.base import Device
 from accel_actions.commands import setup_accelerator, verify_device
 from accel_actions.environments.conda_file import read_request, with_python
 from accel_actions.environments.package_lines import arguments_from
+from accel_actions.environments.pythons import conda_specs
 from accel_actions.environments.request import read_request as pip_request
 from accel_actions.errors import BadInput
 from accel_actions.job import Job
@@ -109,6 +110,24 @@ def test_requirements_files_by_name_list_or_glob(tmp_path, monkeypatch):
         write(name)
     found = package_arguments(["a b.txt", "-r r/one-{accelerator}.txt, r/two.txt", "r/t*.txt"], [], [], JobState("tpu"))
     assert [item.partition("=")[2] for item in found] == ["a b.txt", "r/one-tpu.txt", "r/two.txt", "r/two.txt"]
+
+
+@pytest.mark.parametrize(
+    ("text", "specs"),
+    [
+        ("3.12", ["python=3.12"]),
+        ("3.13t", ["python=3.13", "python-freethreading"]),
+        (">=3.10 <3.13", ["python>=3.10,<3.13"]),
+    ],
+)
+def test_python_versions(text, specs):
+    assert conda_specs(parse_options(setup_accelerator.Options, {"python-version": text}).python_version) == specs
+
+
+def test_an_environment_files_selectors(tmp_path):
+    lines = ["a  # [linux]", "b  # [osx]", "c  # [not win]", "d  # [see the manual]", "sel(win): e", "sel(unix): f"]
+    file = write(tmp_path / "env.yml", "dependencies:\n" + "".join(f"- {line}\n" for line in lines))
+    assert read_request([], [], str(file)).specs == ["a", "c", "d", "f"]
 
 
 def test_conda_specs():

@@ -118,7 +118,7 @@ class Builds:
     @cached_property
     def _stored(self) -> list[Build]:
         """Newest first. A pull request may use what its repository's other jobs built, and never the reverse."""
-        if {"no-cache-dir", "force-reinstall"} & set(self._request.options):
+        if not self._request.reuses:
             return []
         repository, event = runner.trust_scope()
         found = []

@@ -36,7 +36,7 @@ class Filling:
         """The environment makes way for all that is `coming`, and supplies what it has kept."""
         destination = self._destination
         self._wheels.update({wheel.name: wheel for wheel in wheels})
-        reuse = not {"no-cache-dir", "force-reinstall"} & set(self._request.options)
+        reuse = self._request.reuses
         supplied = destination.provide(
             {one.name: one.identity for one in (*coming, *wheels)}, self._context, reuse=reuse
         )

@@ -109,7 +109,7 @@ class Installer:
                     builds = self._builds(request, backend)
                     plan = self.resolver.resolve(request, backend, builds)
         else:
-            plan = self.resolver.plan(locked, request, builds, self.destination.installed(self.context))
+            plan = self.resolver.plan_lock(locked, request, builds)
         self.reused.update(plan.satisfied)
         filling = Filling(self.context, self.destination, request, backend, self.pip)
         filling.add_wheels([one for one in plan.packages if one.kind == "wheel"], plan.packages)

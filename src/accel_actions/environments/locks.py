@@ -26,14 +26,7 @@ def locked_packages(
     document = _exported(file, request, uv, job) if file.name == "uv.lock" else read_toml(file)
     try:
         lock = Pylock.from_dict(_with_hashes(document))
-        extras = lock.extras if "all-extras" in request.options else request.values("extra")
-        named = [value.rpartition(":")[2] for value in request.values("group")]
-        if file.name == "uv.lock":  # the export has chosen already
-            extras, named = [], []
-        groups = [*(lock.default_groups or ()), *named]
-        if file.name != "uv.lock":
-            groups = [*(lock.dependency_groups or ()), *groups] if "all-groups" in request.options else groups
-            groups = [one for one in request.values("only-group") or groups if one not in request.values("no-group")]
+        extras, groups = ([], []) if file.name == "uv.lock" else _chosen(lock, request)  # an export has chosen already
         environment: Any = markers
         chosen = list(lock.select(environment=environment, tags=tags, extras=extras, dependency_groups=groups))
     except (PylockValidationError, PylockSelectError) as error:
@@ -46,6 +39,25 @@ def locked_packages(
         packages.append(package_from({**entry, "wheels": wheels}, file.parent))
     named_paths = {line.path.resolve() for line in request.requirements if line.path}
     return [one for one in packages if one.kind != "folder" or local_path(one.url).resolve() not in named_paths]
+
+
+def _chosen(lock: Pylock, request: Request) -> tuple[list[str], list[str]]:
+    options = request.options
+    extras = lock.extras or () if "all-extras" in options else request.values("extra")
+    groups = [value.rpartition(":")[2] for value in request.values("group")]
+    groups += () if "no-default-groups" in options else lock.default_groups or ()
+    groups += lock.dependency_groups or () if "all-groups" in options else ()
+    only = [*request.values("only-group"), *["dev"] * ("only-dev" in options)]
+    without = [*request.values("no-group"), *["dev"] * ("no-dev" in options)]
+    extras = [extra for extra in extras if extra not in request.values("no-extra")]
+    return extras, [group for group in only or groups if group not in without]
+
+
+def named_versions(file: Path) -> list[str]:
+    """What the projects of a uv.lock ask for themselves. A pylock.toml does not tell."""
+    projects = [entry for entry in read_toml(file).get("package", ()) if {"editable", "virtual"} & set(entry["source"])]
+    needs = [need for entry in projects for need in entry.get("metadata", {}).get("requires-dist", ())]
+    return [need["name"] + need["specifier"] for need in needs if "specifier" in need]
 
 
 def other_versions(file: Path) -> list[str]:

@@ -36,9 +36,10 @@ _SPELLINGS = {
     "force-reinstall": ("--reinstall", "--ignore-installed", "-I"),
     "config-settings": ("--config-setting",),
 }
-# These choose from a lock file.
-_OUR_SWITCHES, _OUR_WITH_VALUE = ("all-extras", "no-dev", "all-groups", "user"), ("extra", "only-group", "no-group")
-LOCK_OPTIONS = ("extra", "all-extras", "no-dev", "all-groups", "only-group", "no-group")
+_LOCK_SWITCHES = ("all-extras", "all-groups", "no-dev", "only-dev", "no-default-groups")
+_LOCK_WITH_VALUE = ("extra", "no-extra", "only-group", "no-group")
+LOCK_OPTIONS = (*_LOCK_SWITCHES, *_LOCK_WITH_VALUE)  # they choose from a lock file
+_OUR_SWITCHES = (*_LOCK_SWITCHES, "user")
 _UV_SWITCHES = ("no-build", "offline", "system-certs", "native-tls", "no-sources")
 _UV_WITH_VALUE = (
     "prerelease prerelease-package index-strategy resolution fork-strategy exclude-newer exclude-newer-package index "
@@ -67,7 +68,7 @@ class _Parser(argparse.ArgumentParser):
 def parse_arguments(arguments: Sequence[str]) -> Arguments:
     parser = _Parser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
     uvs, pips = [*_UV_SWITCHES, *_UV_WITH_VALUE.split()], _PIP_WITH_VALUE.split()
-    for name in (*WITH_VALUE, *SWITCHES, *_OUR_SWITCHES, *_OUR_WITH_VALUE, *uvs, *pips):
+    for name in (*WITH_VALUE, *SWITCHES, *_OUR_SWITCHES, *_LOCK_WITH_VALUE, *uvs, *pips):
         flags = filter(
             None, (f"--{name}", {**WITH_VALUE, **SWITCHES, "target": "-t"}.get(name), *_SPELLINGS.get(name, ()))
         )

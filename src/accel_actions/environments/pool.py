@@ -60,18 +60,24 @@ class Pool:
         self._cache = cache
         self._family = digest(*runner.trust_scope(), str(cache.root), family)
         self._kind_of_job, self._call = kind_of_job, call
-        self._likely: tuple[Path, Future[tuple[Slot, bool]]] | None = None
+        self._likely: Future[tuple[Slot | None, bool]] | None = None
         self._busy: set[Path] | None = None
 
     def prepare_likely(self) -> None:
         """Starts to restore the one that this kind of job had last, while its packages are being resolved."""
-        alike = [folder for folder, history in self._histories().items() if self._kind_of_job in history.kinds_of_job]
-        if folder := next(filter(self._take, alike), None):
-            self._likely = folder, ThreadPoolExecutor(1).submit(_restored, folder)
+        self._likely = ThreadPoolExecutor(1).submit(self._restore_likely)
 
     def likely(self) -> Slot | None:
-        slot, is_restored = self._likely[1].result() if self._likely else (None, False)
+        slot, is_restored = self._prepared()
         return slot if is_restored else None
+
+    def _restore_likely(self) -> tuple[Slot | None, bool]:
+        alike = [folder for folder, history in self._histories().items() if self._kind_of_job in history.kinds_of_job]
+        folder = next(filter(self._take, alike), None)
+        return _restored(folder) if folder else (None, False)
+
+    def _prepared(self) -> tuple[Slot | None, bool]:
+        return self._likely.result() if self._likely else (None, False)
 
     def others_have(self, identities: Collection[str], ours: Path) -> bool:
         histories = [history for folder, history in self._histories().items() if folder != ours]
@@ -82,7 +88,8 @@ class Pool:
         histories = {
             folder: history for folder, history in self._histories().items() if self._is_near(history, wanted, origin)
         }
-        likely = self._likely[0] if self._likely else None
+        slot, is_restored = self._prepared()
+        likely = slot.folder if slot else None
 
         def nearness(folder: Path) -> tuple[bool, int, bool]:
             history = histories[folder]
@@ -92,9 +99,9 @@ class Pool:
             folder for folder in sorted(histories, key=nearness, reverse=True) if folder == likely or self._take(folder)
         )
         folder = next(free, None) or self._new_folder()
-        slot, is_restored = self._likely[1].result() if self._likely else _restored(folder)
         if likely and folder != likely:
             self._cache.leave(likely)
+        if not slot or folder != likely:
             slot, is_restored = _restored(folder)
         self._likely = None
         self._cache.keep_for_job(folder)

@@ -62,6 +62,11 @@ class Request:
         """Equal for two requests that look for packages in the same places."""
         return digest([re.sub("://[^/]*@", "://", repr(self.options.get(name))) for name in PLACES])
 
+    @property
+    def reuses(self) -> bool:
+        """Whether a kept package or build will do."""
+        return not {"no-cache-dir", "force-reinstall"} & set(self.options)
+
     def settings_of(self, name: str, url: str) -> list[str]:
         """What follows a package's lines in its files, but for hashes."""
         lines = [line for line in self.requirements if line.name == name or line.url == url]

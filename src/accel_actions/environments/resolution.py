@@ -89,6 +89,16 @@ class Resolver:
         asked = {*(one.name for one in chosen), *(line.name for line in request.requirements if line.name in have)}
         return Plan(needed, have, environment, sorted(asked - {one.name for one in needed}))
 
+    def plan_lock(self, locked: Sequence[Package], request: Request, builds: Builds) -> Plan:
+        """A lock has the framework whether the job wants that one or not, so it does not count as naming it."""
+        have = self._destination.installed(self._context)
+        held = vendor_builds.held(vendor_builds.vendor_builds(have, self._vendor), request, has_index=False)
+        for package in (one for one in locked if one.name in held):
+            if not Requirement(f"{package.name}=={package.version}").admits(held[package.name].version):
+                raise vendor_builds.displaced(held[package.name], f"The lock has {package.name} {package.version}.")
+        vendor_builds.check_none_is_covered(held, locked, request)
+        return self.plan([one for one in locked if one.name not in held], request, builds, have)
+
     def framework_pins(self, plan: Plan) -> list[str]:
         """A build environment gets the job's own framework, or it would take the usual index's."""
         if not self._index or all(one.kind == "wheel" and not one.built_from for one in plan.packages):

@@ -64,7 +64,13 @@ class Installation:
         environment, destination, context = self._environment, self._destination, self._context
         stand_in, job = destination.python, environment.context.job
         try:
-            self._install()
+            with ThreadPoolExecutor(1) as pool:  # the keeper starts while uv resolves
+                keeping = (
+                    pool.submit(context.cache.keep_for_job, self._uv_program.parents[2]) if self._uv_program else None
+                )
+                self._install()
+            if keeping:
+                keeping.result()
         finally:
             context.workbench.tidy()
         destination.finish(context)
@@ -101,11 +107,11 @@ class Installation:
         request, installer = self._request, self._installer
         pins = []
         for file in request.locks:
-            from accel_actions.environments.locks import other_versions
+            from accel_actions.environments.locks import named_versions, other_versions
 
             locked = self._locked(file)
             pins += other_versions(file) if request.requirements else []
-            installer.install(request, locked)
+            installer.install(request.constrained(*named_versions(file)), locked)
             pins += [f"{one.name}=={one.version}" for one in locked if one.version and not one.is_direct]
         goes_elsewhere = any(
             flag.startswith(("--target", "--prefix", "--root=", "--dry-run")) for flag in request.pip_flags
@@ -152,4 +158,6 @@ def _read(environment: Environment, job: Job, arguments: Sequence[str], choice: 
         raise BadInput(
             "install-args", f"--{unused.pop()} chooses from a lock file", "nothing; write .[extra] in packages"
         )
+    if request.locks and not request.requirements and request.pip_flags:
+        raise BadInput("install-args", f"{request.pip_flags[0].partition('=')[0]} does not apply to a lock file")
     return request

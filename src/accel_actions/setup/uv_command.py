@@ -19,7 +19,7 @@ def fetch_uv(context: Context, request: Request) -> Path | None:
         if any(job.get(variable) for variable in UV_NAMES[name]):
             job.set(f"PIP_{name.upper().replace('-', '_')}", " ".join(request.values(name)))
     try:
-        return pinned_tool("uv", job, context.cache, for_job=True) / "bin/uv"
+        return pinned_tool("uv", job, context.cache) / "bin/uv"
     except (Failure, OSError) as error:  # pip can do the work, and meets any fault of the machine again
         failure = as_failure(error)
         context.reporter.info(
