@@ -296,6 +296,14 @@ def test_a_shell_holds_its_claim_until_it_releases(host):
     assert job.run(script).ok().stdout == "1\nunset\n"
 
 
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_a_claim_that_is_read_through_a_pipe_belongs_to_the_shell(host, shell):
+    job = host.job(GITHUB_ACTIONS="")
+    launch = f'sh "{job.action}/launcher/launch.sh" {ACTION}'
+    script = f'found=$({launch} --count 8 --json | cat); sleep 0.3; (sh -c "$0"; :) >/dev/null'
+    assert "claim-timeout" in job.start([shell, "-c", f"{script}; :", f"{launch} --wait 0 >/dev/zero; :"]).finish().log
+
+
 def test_random_jobs_and_kills_never_share_or_lose_a_device(scratch, action):
     need_root()
     need_docker()
