@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from accel_actions.system import runner
 
+_FORKED_BUT_DID_NOT_EXEC = 0x40
+
 
 class Process(NamedTuple):
     pid: int
@@ -86,8 +88,20 @@ def _reader_of_our_output(ancestors: list[Process]) -> Process:
     with suppress(OSError):
         ours = os.fstat(1)
         if stat.S_ISFIFO(ours.st_mode) or stat.S_ISREG(ours.st_mode):
-            return next((process for process in ancestors if not _writes_to(process, ours)), ancestors[0])
+            readers = (one for one in ancestors if not (_writes_to(one, ours) or _is_substitution(one)))
+            return next(readers, ancestors[0])
     return ancestors[0]
+
+
+def _is_substitution(process: Process) -> bool:
+    """The copy of a shell that runs `$(accel-actions ... | jq ...)`. It ends at once; its parent reads its output."""
+    fields = read(process.pid, "stat").rpartition(")")[2].split()
+    with suppress(OSError, IndexError):
+        output, parents = os.readlink(f"/proc/{process.pid}/fd/1"), f"/proc/{process.parent}/fd"
+        if int(fields[6]) & _FORKED_BUT_DID_NOT_EXEC and output.startswith("pipe:"):
+            opened = [name for name in os.listdir(parents) if os.readlink(f"{parents}/{name}") == output]
+            return any(not os.lstat(f"{parents}/{name}").st_mode & stat.S_IWUSR for name in opened)
+    return False
 
 
 def _writes_to(process: Process, file: os.stat_result) -> bool:
