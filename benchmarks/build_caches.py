@@ -11,7 +11,7 @@ from tests.support.parts import loopback_only, part
 
 PROJECTS = {
     "cmake": (sample_builds.cmake_project, "cuda", 6),
-    "torch": (sample_builds.torch_extension, "torch", 6),
+    "torch": (sample_builds.torch_extension, "torch", 4),
 }
 LAUNCHERS = {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ("CXX", "CUDA")}
 

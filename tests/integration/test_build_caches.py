@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.building import build, outcomes, with_caches, write_files
 from tests.support.machine import script, write
-from tests.support.packages import wheel
+from tests.support.packages import sdist, wheel
 from tests.support.parts import loopback_only, part
 from tests.support.setting_up import setup
 
@@ -147,6 +147,23 @@ def test_a_runner_that_keeps_nothing_needs_only_the_builds_folder(new_pod, scrat
         pod.end()
         shutil.rmtree(scratch / "cache")
     assert keys[0] == keys[1] != setup(new_pod("other", GITHUB_JOB="other")).outputs["cache-key"]
+
+
+def test_a_source_build_comes_back_with_the_builds_folder(new_job, scratch):
+    log, saved = write(scratch / "log"), scratch / "saved.tar"
+    sdist(scratch / "index", "ext", on_build=f"open({str(log)!r}, 'a').write('built')")
+    for name in ("first", "second"):
+        job = new_job(name, scratch / "cache")
+        job.env["PIP_FIND_LINKS"] = str(scratch / "index")
+        if saved.exists():
+            subprocess.run(["tar", "-xPf", saved], check=True)
+        write(log)
+        with_caches(job, EVERY, packages="ext")
+        assert bool(log.read_text()) == (name == "first")
+        subprocess.run(["tar", "--posix", "-cPf", saved, *scratch.glob("cache/accel-actions-*/builds")], check=True)
+        job.end()
+        shutil.rmtree(scratch / "cache")
+    assert saved.stat().st_size < 200_000
 
 
 FOLDERS = ["JAX_COMPILATION_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "HF_HUB_CACHE"]
