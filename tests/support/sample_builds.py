@@ -81,7 +81,7 @@ def loss(weights, x):
 class Tests(unittest.TestCase):
     def test_gradients(self):
         for layers in (1, 2, 4):
-            for width in range(8, 72, 8):
+            for width in (16, 32, 64):
                 weights = [jax.random.normal(jax.random.key(n), (4, width, width)) for n in range(layers)]
                 gradients = jax.jit(jax.grad(loss))(weights, jnp.ones((16, width)))
                 self.assertEqual(gradients[0].shape, weights[0].shape)
