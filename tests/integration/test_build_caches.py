@@ -126,7 +126,8 @@ def test_jax_hits_in_a_new_pod_and_recovers_from_a_cut_entry(new_pod, scratch):
     assert job("fork", GITHUB_EVENT_NAME="pull_request") == "0"
     assert job("fork", 4, GITHUB_EVENT_NAME="pull_request") == "1"
     assert [job("b"), job("b", 4)] == ["0", "1"]
-    for entry in scratch.glob("cache/*/builds/*/*/jit*"):
+    assert len(list(scratch.glob("cache/*/builds/*/job-*/jit*-atime"))) >= 1
+    for entry in scratch.glob("cache/*/builds/*/*/jit*-cache"):
         os.truncate(entry, 100)
     assert [job("c"), job("d")] == ["1", "0"]
 

@@ -153,7 +153,7 @@ def test_an_edited_header_or_a_new_one_that_hides_it(pod, flags, include, old, n
 
 
 def test_a_header_that_was_only_probed_for(pod):
-    probe = f"#if __has_include(<lib/extra.h>)\n{value('with')}#else\n{value('without')}#endif"
+    probe = f"#if __has_include( \\\n<lib/extra.h>)\n{value('with')}#else\n{value('without')}#endif"
     write_files(pod.workspace, {"main.c": PRINT % probe, "include/other.h": ""})
     assert build(pod, RUN % "-Iinclude") == ("without", MISS)
     write(pod.workspace / "include/unrelated.h")
@@ -181,7 +181,8 @@ def test_another_folder_is_checked_though_the_first_still_exists(new_pod):
 
 
 @pytest.mark.parametrize(
-    ("code", "second"), [("#define VALUE __FILE__", MISS), ('#define SAY __FILE__, __LINE__\n#define VALUE ""', HIT)]
+    ("code", "second"),
+    [("#define AT __LINE__\n#define VALUE __FILE__", MISS), ('#define SAY __FILE__, __LINE__\n#define VALUE ""', HIT)],
 )
 def test_a_file_that_uses_its_path_gets_its_own(new_pod, code, second):
     for name, outcome in [("a", MISS), ("b", second), ("a", HIT)]:
@@ -202,6 +203,59 @@ def test_what_cannot_be_cached_is_compiled(pod):
         assert build(pod, "cc --coverage -c main.c && rm main.gcno") == ("", UNCACHEABLE)
     write(pod.workspace / "main.c", PRINT % "#define VALUE __TIME__")
     assert "h" not in build(pod, "cc -c main.c; cc -c main.c")[1]
+
+
+NVCC = "ccache nvcc -ccbin $PWD/mpicxx -Xcompiler @flags -c main.cu -o main.o && c++ main.o -lcudart_static && ./a.out"
+PCH = "cc -include v.h -x c-header %s -c p.h -o p.h.gch && "
+
+
+@pytest.mark.parametrize(
+    ("code", "command", "file", "text"),
+    [
+        ("#include <a.h>", RUN % "@flags", "flags", "-I%s"),
+        ("", RUN % "-Wp,@flags", "flags", "-include %s/a.h"),
+        ("", NVCC, "flags", "-include %s/a.h"),
+        ("", "export MPI_FLAGS=$(cat mpi); " + NVCC, "mpi", "-include %s/a.h"),
+        ("", PCH % "" + RUN % "-include p.h", "v.h", value("%s")),
+        ("", PCH % "-MD" + RUN % "-include p.h", "v.h", value("%s")),
+    ],
+)
+def test_what_reaches_the_compiler_by_a_side_door(pod, code, command, file, text):
+    pod.env.update(PATH=f"{pod.env['PATH']}:{part('cuda')}/bin", LIBRARY_PATH=f"{part('cuda')}/lib")
+    files = dict.fromkeys(("main.c", "main.cu"), PRINT % code)
+    write_files(pod.workspace, {**files, "flags": "", "p.h": "", "old/a.h": value("old"), "new/a.h": value("new")})
+    script(pod.workspace / "mpicxx", 'exec /usr/bin/g++ $MPI_FLAGS "$@"')
+    for word in ("old", "new"):
+        write(pod.workspace / file, text % word)
+        assert build(pod, command)[0] == word
+
+
+def test_macros_on_the_command_line_and_like_files_outside_the_workspace(pod):
+    write_files(pod.home, {f"{name}/a.c": PRINT % "" for name in "xy"})
+    for name in "xy":
+        assert build(pod, f"cc -DVALUE=__FILE__ -c ~/{name}/a.c; cc a.o; ./a.out")[0].endswith(f"/{name}/a.c")
+    assert build(pod, "cc -DVALUE=__DATE__ -c ~/x/a.c")[1] == UNCACHEABLE
+    write_files(pod.home, {f"{name}/k.cu": "" for name in "xy"})
+    nvcc = f"ccache {part('cuda')}/bin/nvcc"
+    assert build(pod, f"{nvcc} -rdc=true -c ~/x/k.cu; {nvcc} -rdc=true -c ~/y/k.cu -MD -MF=k.dep; ls k.dep")[1] == {
+        "m": 2
+    }
+    assert build(pod, f"{nvcc} -Xcompiler --coverage -c ~/x/k.cu")[1] == UNCACHEABLE
+
+
+@pytest.mark.parametrize(
+    "make",
+    ["ln -s $(command -v ccache) b/cc", "ln -s $(command -v cc) b/cc", 'echo "$(command -v cc) \\"\\$@\\"" >b/cc'],
+)
+def test_a_link_or_script_in_front_of_the_shims(pod, make):
+    write(pod.workspace / "main.c", PRINT % value("x"))
+    assert build(pod, f"mkdir b; {make}; chmod +x b/cc; PATH=$PWD/b:$PATH timeout 20 sh -c '{RUN % ''}'") == ("x", MISS)
+
+
+def test_make_goes_on_when_an_environments_headers_have_moved(pod):
+    rules = "a.o: a.c\n\tcc -MMD -isystem $(E) -c a.c\n-include a.d"
+    write_files(pod.workspace, {"Makefile": rules, "a.c": "#include <f.h>", "one/f.h": ""})
+    pod.run("make E=one; mv one two; make E=two").ok()
 
 
 def test_messages_failures_and_depfiles_are_the_compilers(pod):

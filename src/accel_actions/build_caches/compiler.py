@@ -8,7 +8,7 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
-from accel_actions.build_caches.wrapper.settings import SHIMS, Settings, find_program, write_whole
+from accel_actions.build_caches.wrapper.settings import SHIMS, Settings, find_program, without_shims, write_whole
 from accel_actions.build_caches.wrapper.store import STAND_IN, STAND_IN_SCRIPT
 from accel_actions.errors import Failure
 from accel_actions.job import Job
@@ -38,16 +38,17 @@ def activate(job: Job, sdk: Path | None, cache: Cache, max_bytes: int, reporter:
     store = cache.partition("builds", "ccache", for_job=True) / "ccache"
     trusted = cache.trusted_partition("builds", "ccache", for_job=True)
     max_size = f"{max(max_bytes >> 20, 1)}Mi"
-    Settings(str(job_folder), ccache, str(store), str(trusted / "ccache") if trusted else "", max_size).write()
+    path = os.pathsep.join(_real_path(job))
+    Settings(str(job_folder), ccache, str(store), str(trusted / "ccache") if trusted else "", max_size, path).write()
     _write_script(job_folder / STAND_IN, STAND_IN_SCRIPT)
 
     shims = job_folder / SHIMS
     shims.mkdir(exist_ok=True)
     wrapper = f"exec {shlex.join(module_command('accel_actions.build_caches.wrapper', str(job_folder)))}"
-    _write_script(shims / "ccache", f'{wrapper} "$@"')
+    _write_script(shims / "ccache", f'{wrapper} "${{0##*/}}" "$@"')  # a link to it may have a compiler's name
     names = _compilers_on_path(job)
     for name in names:
-        _write_script(shims / name, f'{wrapper} {shlex.quote(name)} "$@"')
+        _write_script(shims / name, f'{wrapper} shim:{name} "$@"')
     for name in set(os.listdir(shims)) - {"ccache", *names}:
         (shims / name).unlink()
     _stand_in_for_oneapi(job, job_folder)
@@ -88,7 +89,7 @@ def _stand_in_for_oneapi(job: Job, job_folder: Path) -> None:
 
 
 def _real_path(job: Job) -> list[str]:
-    return [folder for folder in job.entries("PATH") if not folder.endswith(SHIMS)]
+    return without_shims(job.entries("PATH"))
 
 
 def _find_ccache(job: Job, cache: Cache, job_folder: Path, reporter: Reporter) -> str:

@@ -44,8 +44,12 @@ def activate(job: Job, cache: Cache, max_bytes: int) -> None:
         keeper.lock(ours / _LOCK)
         _take_in(store, partition, trusted)
         _trim(store, max_bytes)
+        long_ago = ours / ".long-ago"
+        long_ago.write_bytes(bytes(8))
         for name in set(_names(store)) - set(_names(ours)):
             _add(store / name, ours / name, may_link=True)
+            if name.endswith("-cache"):  # with a size limit of its own, JAX needs a time of last use beside each entry
+                _add(long_ago, ours / f"{name[:-6]}-atime", may_link=True)
     job.set(VARIABLE, ours)
     for name, value in _SETTINGS.items():
         job.set_default(name, value)
@@ -104,7 +108,8 @@ def _add(source: Path, target: Path, *, may_link: bool) -> bool:
 
 def _names(folder: Path) -> list[str]:
     with suppress(OSError):
-        return [entry.name for entry in os.scandir(folder) if entry.is_file() and not entry.name.startswith(".")]
+        names = [entry.name for entry in os.scandir(folder) if entry.is_file()]
+        return [name for name in names if not name.startswith(".") and not name.endswith("-atime")]
     return []
 
 

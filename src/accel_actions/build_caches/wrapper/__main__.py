@@ -7,23 +7,22 @@ import signal
 import sys
 
 from accel_actions.build_caches.wrapper.command import compile_in
-from accel_actions.build_caches.wrapper.settings import SHIMS, Settings, find_program
+from accel_actions.build_caches.wrapper.settings import SHIMS, Settings, find_program, without_shims
 
 
 def main(job_folder: str, *command: str) -> int:
     for number in (signal.SIGINT, signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
+    settings, path = Settings.read(job_folder), os.get_exec_path()
     # A compiler's own children, such as nvcc's host compiler, must not come back here.
-    os.environ["PATH"] = os.pathsep.join(folder for folder in os.get_exec_path() if not folder.endswith(SHIMS))
-    settings = Settings.read(job_folder)
+    os.environ["PATH"] = os.pathsep.join(without_shims(path))
     while command and _is_for_ccache(command[0]):
         command = command[1:]
     if not command or command[0].startswith("-"):
         os.execve(settings.ccache, ["ccache", *command], {**settings.ccache_variables(), **os.environ})
-    name = os.path.basename(command[0]) if os.path.dirname(command[0]).endswith(SHIMS) else command[0]
-    compiler = find_program(name, os.get_exec_path())
+    compiler = _real_compiler(command[0], path, settings)
     if not compiler:
-        print(f"{name}: command not found", file=sys.stderr)
+        print(f"{command[0]}: command not found", file=sys.stderr)
         return 127
     is_off = os.environ.get("CCACHE_DISABLE")
     os.environ["CCACHE_DISABLE"] = "1"  # the compiler may be a link to another ccache, with its unsafe defaults
@@ -35,6 +34,19 @@ def main(job_folder: str, *command: str) -> int:
             return status
         settings.tally("uncacheable")
     return os.execv(compiler, [compiler, *command[1:]])
+
+
+def _real_compiler(name: str, path: list[str], settings: Settings) -> str:
+    """`shim:NAME` is what that shim stands before. What is in front of the shims may be a link or script to them."""
+    if not name.startswith("shim:"):
+        found = find_program(name, path)
+        folder, shim = os.path.split(os.path.realpath(found))
+        if not (found and folder.endswith(SHIMS)):
+            return found
+        name = os.path.basename(found) if shim == "ccache" else shim
+    at = next((index for index, folder in enumerate(path) if folder.endswith(SHIMS)), None)
+    behind = settings.path.split(os.pathsep) if at is None else without_shims(path[at:])
+    return find_program(name.rpartition(":")[2], behind)
 
 
 def _is_for_ccache(word: str) -> bool:

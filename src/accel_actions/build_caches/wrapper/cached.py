@@ -91,11 +91,16 @@ def _keep(
 ) -> None:
     own = (os.environ.get("GITHUB_WORKSPACE"), os.getcwd(), os.path.dirname(os.path.abspath(call.source)))
     found = headers.scan(files, tuple(f"{folder}/" for folder in own if folder))
+    probed = found.probed + headers.precompiled_names(call.source, plan.forced_includes)
     portable = [plan.folders.portable(file) for file in files]
-    rivals = _rivals(plan, [plan.folders.real(file) for file in portable], found.probed)
-    record = Record(os.fsdecode(done.stdout), os.fsdecode(done.stderr), portable, found.probed, rivals)
+    rivals = _rivals(plan, [plan.folders.real(file) for file in portable], probed)
+    record = Record(os.fsdecode(done.stdout), os.fsdecode(done.stderr), portable, probed, rivals)
     shutil.copyfile(call.output, os.path.join(scratch, OBJECT))
     if found.embeds_files or any(os.stat(file).st_ctime_ns >= store.began for file in files):  # it changed meanwhile
+        raise UncacheableError
+    # What a precompiled header read is listed only if it was made with -MD, and then the header itself is too.
+    listed = {os.path.abspath(file) for file in files}
+    if any(os.path.abspath(plan.folders.real(name[:-4])) not in listed for name in rivals if name.endswith(".gch")):
         raise UncacheableError
     stays_here = found.uses_own_path or any(map(os.path.isabs, portable))
     store.put(json.dumps(record), [*portable, *([_WHEREABOUTS] if stays_here else [])])

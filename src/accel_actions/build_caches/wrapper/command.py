@@ -41,7 +41,7 @@ def compile_in(compiler: str, given: Sequence[str]) -> Compile | None:
         if option in ("-MD", "-MMD", "-MP"):
             flags.add(option)
         elif option == "-o" or option[:3] in ("-MF", "-MT", "-MQ"):
-            value = values[option[:3]] = option[3:] or next(words, "")
+            value = values[option[:3]] = option[3:].lstrip("=") or next(words, "")
             targets += {"-MT": [value], "-MQ": [escaped(value)]}.get(option[:3], [])
         elif word.startswith(_TAKE_ANOTHER_TOOLS_OPTION) and "=" not in word:
             arguments += [word, next(words, "")]
@@ -60,7 +60,9 @@ def compile_in(compiler: str, given: Sequence[str]) -> Compile | None:
     if not output.endswith((".o", ".obj", ".lo", ".os")) or os.path.islink(output):
         return None
     depfile = values.get("-MF", os.path.splitext(output)[0] + ".d") if flags - {"-MP"} else ""
-    return Compile(compiler, arguments, sources[0], output, depfile, targets or [escaped(output)], "-MP" in flags)
+    # Ours lists the system's headers for -MMD too, and make must not stop when an environment's have gone.
+    is_phony = bool(flags & {"-MP", "-MMD"})
+    return Compile(compiler, arguments, sources[0], output, depfile, targets or [escaped(output)], is_phony)
 
 
 def escaped(path: str) -> str:

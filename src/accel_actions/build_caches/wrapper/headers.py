@@ -10,7 +10,8 @@ from typing import Iterable, NamedTuple, Sequence
 from accel_actions.build_caches.wrapper.command import Compile, escaped
 
 _SYSTEM_FOLDERS = ("/usr/local/include", "/usr/include", f"/usr/include/{os.uname().machine}-linux-gnu")
-_NAMES_ITS_FILE = re.compile(rb"__FILE__|__BASE_FILE__|__builtin_FILE|source_location::current")
+NAMES_ITS_FILE = re.compile(rb"__FILE__|__BASE_FILE__|__builtin_FILE|source_location::current")
+_FILE_AND_LINE = re.compile(rb"__FILE__[^;{}#]{0,240}?__LINE__|__LINE__[\s\\,]*__FILE__")  # as in a message
 _EMBEDS = re.compile(rb'\.(?:incbin|include)\s+\\*"')
 _HEADER_NAME = re.compile(rb'[<"]([\w.+/-]+)[>"]')
 
@@ -44,16 +45,20 @@ def scan(files: Iterable[str], own_folders: tuple[str, ...]) -> Findings:
             text = stream.read()
         if b"__has_include" in text or b"__has_embed" in text or b"HAS_INCLUDE" in text:
             # Every name in the file, since a macro may stand for the operator or for its operand.
-            lines = re.findall(rb"(?mi)^.*(?:has_include|has_embed|#\s*define\s+\w+\s+[<\"]).*", text)
+            joined = re.sub(rb"\\\r?\n", b"", text)
+            lines = re.findall(rb"(?mi)^.*(?:has_include|has_embed|#\s*define\s+\w+\s+[<\"]).*", joined)
             probed.update(_HEADER_NAME.findall(b" ".join(lines)))
         embeds_files = embeds_files or (b".inc" in text and bool(_EMBEDS.search(text)))
         if not uses_own_path and os.path.abspath(file).startswith(own_folders) and "-packages/" not in file:
-            uses_own_path = any(_is_more_than_a_message(text, found) for found in _NAMES_ITS_FILE.finditer(text))
+            uses_own_path = bool(NAMES_ITS_FILE.search(_FILE_AND_LINE.sub(b"", text)))
     return Findings(sorted(map(os.fsdecode, probed)), embeds_files, uses_own_path)
 
 
-def _is_more_than_a_message(text: bytes, found: re.Match[bytes]) -> bool:
-    return b"__LINE__" not in text[max(found.start() - 120, 0) : found.end() + 120]
+def precompiled_names(source: str, forced_includes: Iterable[str]) -> list[str]:
+    """gcc takes NAME.gch in place of a header that the source itself includes."""
+    with open(source, "rb") as stream:
+        included = re.findall(rb'(?m)^\s*#\s*include\s*[<"]([^>"]+)', stream.read())
+    return [f"{name}.gch" for name in (*map(os.fsdecode, included), *forced_includes)]
 
 
 def rivals(files: Sequence[str], probed: Iterable[str], search_path: Iterable[str]) -> list[str]:
@@ -73,10 +78,10 @@ def rivals(files: Sequence[str], probed: Iterable[str], search_path: Iterable[st
     by_first_part: dict[str, list[str]] = {}
     for name in names:
         by_first_part.setdefault(name.partition("/")[0], []).append(name)
-    found = []
+    found = [name for name in names if name.endswith(".gch") and os.path.exists(name)]  # `-include` looks here first
     for folder in folders:
         with suppress(OSError):
             for first in by_first_part.keys() & {"..", *os.listdir(folder)}:
                 candidates = (f"{folder}/{name}" for name in by_first_part[first])
-                found += [path for path in candidates if path not in read and os.path.isfile(path)]
+                found += [path for path in candidates if path not in read and os.path.exists(path)]
     return found

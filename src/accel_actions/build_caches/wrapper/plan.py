@@ -8,24 +8,27 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import shlex
 import subprocess
 from contextlib import suppress
 from typing import Iterator, NamedTuple
 
 from accel_actions.build_caches.wrapper.command import Compile
 from accel_actions.build_caches.wrapper.folders import Folders
+from accel_actions.build_caches.wrapper.headers import NAMES_ITS_FILE
 from accel_actions.build_caches.wrapper.settings import SHIMS, find_program, write_whole
 
 _WORD = re.compile(r'(?:"(?:\\.|[^"\\])*"|[^\s"])+')
 _OPTION_AND_PATH = re.compile(r"(-[ILB]|-i(?:system|quote|dirafter)|-(?!D)[\w-]+=|)(.*)", re.DOTALL)
 _DIFFERS_EACH_TIME = re.compile(r"tmpxft_|-cuid=|-fsycl-unique-prefix=")
-# These read or write more than sources and the object.
+# These read or write more than sources and the object, or read the clock where ccache does not look.
 _UNCACHEABLE = re.compile(
     r"-+(f(auto-)?profile|fbranch-prob|ftest-coverage|fcoverage-mapping|coverage-(notes|data)|g?split-dwarf|save-temps|"
     r"f?stack-usage|fdump|fcallgraph|f(device-)?time-trace|fsave-opt|opt-record|fopt-info.*=|aux-info|serialize-diag|"
-    r"fplugin|fpass-plugin|fmodules(-ts)?$|fmodule-|fthinlto-index|M[MDF]*$|dependency-file|a[cdghlmns]*=|keep$)"
+    r"fplugin|fpass-plugin|fmodules(-ts)?$|fmodule-|fthinlto-index|M[MDF]*$|dependency-file|a[cdghlmns]*=|keep$)|"
+    r".*__(DATE|TIME|TIMESTAMP)__"
 )
-_GCC_DRIVER = re.compile(r"(.*-)?(gcc|cc|[gc]\+\+|clang(\+\+)?)(-[\d.]+)?")
+_RELOCATABLE = re.compile(r"-+(dc|device-c|rdc|relocatable-device-code|fgpu-rdc)(=true)?")
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _LARGE = 2**20
 
@@ -38,6 +41,7 @@ class Plan(NamedTuple):
     key: str
     folders: Folders
     search_path: list[str]  # every folder that the command names, of which some are searched for headers
+    forced_includes: list[str]
     is_gcc: bool
     clang_passes: int
 
@@ -48,10 +52,9 @@ def plan_for(call: Compile, scratch: str, job_folder: str) -> Plan:
     # (text, path): the text counts as it is, and the path by what it holds or where it leads.
     parts = [(word, "") for word in call.arguments if "/" not in word]
     parts += [(name, entry or ".") for name in _INCLUDE_VARIABLES for entry in _entries(name)]
-    toolchains, programs = [], [call.compiler, *(command[0] for command in commands)]
-    for program in dict.fromkeys(programs):
-        if program == call.compiler or _GCC_DRIVER.fullmatch(os.path.basename(program)):
-            toolchains += [os.path.dirname(os.path.dirname(path)) for path in (program, os.path.realpath(program))]
+    programs = [call.compiler, *(command[0] for command in commands)]
+    drivers = [call.compiler, *(command[0] for command in commands if _is_host_driver(command))]
+    toolchains = [os.path.dirname(os.path.dirname(path)) for path in (*drivers, *map(os.path.realpath, drivers))]
     for command in commands:
         parts += [_part(word) for word in command[1:] if scratch not in word and not _DIFFERS_EACH_TIME.search(word)]
     if any(_UNCACHEABLE.match(text) for text, _ in parts):
@@ -64,21 +67,23 @@ def plan_for(call: Compile, scratch: str, job_folder: str) -> Plan:
     places += [os.path.realpath(place) for place in places if os.path.isabs(place)]
     folders = Folders(places)
     facts = [
-        _name_in_workspace(call.source),
+        _name_of(call),
+        folders.whereabouts() if any(NAMES_ITS_FILE.search(os.fsencode(text)) for text, _ in parts) else "",
         [(os.path.basename(program), files[program]) for program in programs],
         [(text, path and folders.portable(path), files.get(path)) for text, path in parts],
         [folders.portable(place) for place in places],
     ]
     is_gcc = not call.is_nvcc and os.path.basename(commands[0][0]) in ("cc1", "cc1plus")
+    forced = [name for command in commands for option, name in zip(command, command[1:]) if option == "-include"]
     clang_passes = sum("-cc1" in command for command in commands)
     if not (call.is_nvcc or is_gcc or clang_passes):
         raise UncacheableError
-    return Plan(hashlib.sha256(ascii(facts).encode()).hexdigest(), folders, named, is_gcc, clang_passes)
+    return Plan(hashlib.sha256(ascii(facts).encode()).hexdigest(), folders, named, forced, is_gcc, clang_passes)
 
 
 def _commands(dry_run: list[str], scratch: str) -> Iterator[list[str]]:
     """Each program that would run, by its path, with its arguments."""
-    command = [*dry_run, "-o", os.path.join(scratch, "dry.o")]
+    command = [*_expanded(dry_run), "-o", os.path.join(scratch, "dry.o")]
     variables = {**os.environ, "TMPDIR": scratch}
     done = subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True)
     text = os.fsdecode(done.stderr)
@@ -97,12 +102,36 @@ def _commands(dry_run: list[str], scratch: str) -> Iterator[list[str]]:
             raise UncacheableError
         if os.path.basename(program) == "cicc":
             words.append(f"{variables.get('NVVMIR_LIBRARY_DIR')}/libdevice.10.bc")
+        words = _expanded(words) if "-E" in words or _is_host_driver(words) else words
+        if any(word.startswith("@") for word in words):  # more options, which we cannot see
+            raise UncacheableError
         yield [program, *words]
-        if "-c" in words and _GCC_DRIVER.fullmatch(os.path.basename(program)):  # a host compiler has a driver too
+        if _is_host_driver(words):
             if "-v" in words:  # what it prints is then wanted, and has paths
                 raise UncacheableError
-            tuning = [word for word in words if word.startswith(("-m", "-B"))]
-            yield from _commands([program, *tuning, "-###", "-c", "-x", "c++", os.devnull], scratch)
+            del words[words.index("-o") : words.index("-o") + 2]
+            words = [os.devnull if scratch in word and word.endswith((".cpp", ".ii")) else word for word in words]
+            yield from _commands([program, "-x", "c++", *words, "-###"], scratch)
+
+
+def _is_host_driver(words: list[str]) -> bool:
+    """A GPU's compiler hands the host's code to another compiler, which has its own dry run."""
+    return "-c" in words and "-o" in words and "-cc1" not in words
+
+
+def _expanded(words: list[str], depth: int = 0) -> list[str]:
+    """With the words of each `@file`. Given one, gcc would hide its include folders in a temporary file."""
+    found = []
+    for word in words:
+        if not word.startswith("@") or depth > 8:
+            found.append(word)
+            continue
+        with open(word[1:], "rb") as stream:
+            try:
+                found += _expanded(shlex.split(os.fsdecode(stream.read())), depth + 1)
+            except ValueError:
+                raise UncacheableError from None
+    return found
 
 
 def _unquoted(word: str) -> str:
@@ -122,11 +151,14 @@ def _entries(variable: str) -> list[str]:
     return os.environ[variable].split(os.pathsep) if os.environ.get(variable) else []
 
 
-def _name_in_workspace(source: str) -> str:
-    """Two of a project's files may be alike, but their objects must differ: a GPU's are registered under their path."""
-    workspace = os.environ.get("GITHUB_WORKSPACE", "")
-    path = os.path.abspath(source)
-    return path[len(workspace) :] if workspace and path.startswith(f"{workspace}/") else os.path.basename(path)
+def _name_of(call: Compile) -> str:
+    """Tells a project's like files apart. Relocatable GPU code is registered under its path, and would not link."""
+    path, workspace = os.path.abspath(call.source), os.environ.get("GITHUB_WORKSPACE")
+    if workspace and path.startswith(f"{workspace}/"):
+        return path[len(workspace) :]
+    if any(map(_RELOCATABLE.fullmatch, call.arguments)):
+        return path
+    return os.path.relpath(path) if path.startswith(f"{os.getcwd()}/") else os.path.basename(path)
 
 
 def _digest(path: str, job_folder: str) -> str:

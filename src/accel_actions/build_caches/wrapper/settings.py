@@ -17,6 +17,7 @@ class Settings(NamedTuple):
     store: str
     trusted_store: str  # the main branch's, for a pull request to read
     max_size: str
+    path: str  # the job's PATH behind the shims, as it was at setup
 
     @classmethod
     def read(cls, job_folder: str) -> Settings:
@@ -36,6 +37,10 @@ class Settings(NamedTuple):
         for folder in (self.job_folder, os.path.dirname(self.store)):
             with suppress(OSError), open(os.path.join(folder, TALLY), "a") as stream:
                 stream.write(outcome[0])
+
+
+def without_shims(folders: Iterable[str]) -> list[str]:
+    return [folder for folder in folders if not folder.endswith(SHIMS)]
 
 
 def find_program(name: str, folders: Iterable[str]) -> str:
