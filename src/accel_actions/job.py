@@ -6,7 +6,7 @@ import copy
 import os
 import shutil
 from pathlib import Path
-from typing import Any, Iterable, Mapping, Union
+from typing import Any, Collection, Iterable, Mapping, Union
 
 from accel_actions.results import Exports
 from accel_actions.state import STATE_VARIABLE, Change, JobState
@@ -15,8 +15,9 @@ Folder = Union[str, Path]
 
 
 class Job:
-    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
-        self._initial = dict(os.environ if variables is None else variables)
+    def __init__(self, variables: Mapping[str, str] | None = None, *, without: Collection[str] = ()) -> None:
+        given = os.environ if variables is None else variables
+        self._initial = {name: value for name, value in given.items() if name not in without}
         self.state = self._initial_state = JobState.read(self._initial.pop(STATE_VARIABLE, ""))
         self.variables = dict(self._initial)
         self.sourced: dict[object, Any] = {}  # the scripts that this call has run, which copies share

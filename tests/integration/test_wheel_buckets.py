@@ -17,6 +17,7 @@ import trustme
 from tests.support.action_copy import copy_main
 from tests.support.github import sha256
 from tests.support.machine import script, write
+from tests.support.packages import project
 from tests.support.parts import ROOT, part
 from tests.support.processes import wait_until
 from tests.support.release_wheels import make_wheel
@@ -373,3 +374,13 @@ def test_each_services_own_address(job, tool_cache, address, variables, url):
     )
     step = job.start([sys.executable, "-Bc", code], {"AWS_ENDPOINT_URL": "", "PYTHONPATH": ROOT / "src", **variables})
     assert step.finish().ok().stdout.strip() == url
+
+
+def test_a_buckets_keys_reach_no_build(job, folder, scratch):
+    built(job)
+    publish(job, folder).ok()
+    project(job.workspace, "mine", on_build=f"Path('{scratch}/seen').write_text(repr(dict(os.environ)))")
+    inputs = {"wheels": "p", "wheels-from": f"s3://{BUCKET}/{folder}", "installer": "pip", "install-args": "--no-index"}
+    step = quiet(job.uses(".", {"accelerator": "cpu", "packages": ".", **inputs}).ok())
+    assert SECRET not in (scratch / "seen").read_text()
+    assert "AWS_SECRET_ACCESS_KEY" not in step.exported

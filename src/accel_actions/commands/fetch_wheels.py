@@ -69,7 +69,7 @@ def run(options: Options, reporter: Reporter) -> Result:
     request = WheelRequest(
         **{name: value for name, value in vars(options).items() if name not in ("install", "python")}
     )
-    job = Job()
+    job = Job(without=request.private_variables)
     python = job_python(job, options.python)
     if not python:
         remedy = "run setup-accelerator first, or set python."

@@ -65,7 +65,9 @@ NEEDS_RUNNER_FILES = True
 
 def run(options: Options, reporter: Reporter) -> Result:
     request = _wheel_request(options) if options.wheels else None
-    call = begin(options, Job(), reporter, fetches_wheels=bool(request))
+    call = begin(
+        options, Job(without=request.private_variables if request else ()), reporter, fetches_wheels=bool(request)
+    )
     if options.claim_devices is not None and call.vendor.name == "none":
         raise BadInput("accelerator", "none has no device to claim", "the accelerator to claim")
     with shown_on_failure(Result()) as result, ExitStack() as claim:

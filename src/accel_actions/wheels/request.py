@@ -58,6 +58,11 @@ class WheelRequest:
         return self.input_prefix + name
 
     @property
+    def private_variables(self) -> Sequence[str]:
+        """Given to the step for the source's sake, so no build or probe may inherit them."""
+        return ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN") if self.kind == "bucket" else ()
+
+    @property
     def artifact(self) -> str:
         return self.from_.partition(":")[2].strip()
 

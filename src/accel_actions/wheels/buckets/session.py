@@ -155,7 +155,7 @@ def _sign_for_the_regions_host(context: dict[str, Any], **_: Any) -> None:
 
 def _use_settings_of(job: Job) -> None:
     """boto3 reads our own environment. A secret that is not set arrives empty, and a pasted one with a line feed."""
-    for name, value in job.variables.items():
+    for name, value in {**os.environ, **job.variables}.items():
         if name.startswith("AWS_"):
             os.environ[name] = value.strip()
             if not value.strip():
