@@ -20,6 +20,7 @@ from accel_actions.errors import Failure
 from accel_actions.versions import Numbers, numbers
 from accel_actions.wheels.wheel import Wheel
 
+_THREADS = 4
 BROKEN_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _TORCH = re.compile(r"torch(?![\w.-])")
@@ -85,14 +86,16 @@ def _is_torch_here(requirement: str) -> bool:
 def damage_in(file: Path) -> str:
     """Reads every member against its checksum, on several cores. Empty if the archive is whole."""
 
-    def read(member: zipfile.ZipInfo) -> None:
-        with archive.open(member) as stream:
-            while stream.read(2**20):
-                pass
+    def read(share: int) -> None:
+        with zipfile.ZipFile(file) as archive:  # one for each thread: a shared one mixes up their offsets
+            for member in sorted(archive.infolist(), key=lambda member: -member.file_size)[share::_THREADS]:
+                with archive.open(member) as stream:
+                    while stream.read(2**20):
+                        pass
 
     try:
-        with zipfile.ZipFile(file) as archive, ThreadPoolExecutor(4) as pool:
-            list(pool.map(read, sorted(archive.infolist(), key=lambda member: -member.file_size)))
+        with ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(read, range(_THREADS)))
     except (*BROKEN_ARCHIVE, OSError) as error:  # a damaged offset makes a seek fail
         return str(error) or type(error).__name__
     return ""
