@@ -122,6 +122,17 @@ def test_a_lock_beside_the_checkout(new_job, job, scratch, index, lock, installe
         assert [version(job, name) for name in ("alpha", "gamma", "mine")] == ["1.0", "", "source"]
 
 
+def test_a_locks_default_groups_can_be_left_out(new_job, job, scratch, index):
+    wheel(scratch / "index/gamma", "gamma"), wheel(scratch / "index/delta", "delta")
+    write(job.workspace / "pyproject.toml", f'{PROJECT}[dependency-groups]\ndev = ["delta"]\n')
+    setup(job, environment="venv").ok()
+    job.run("uv lock", {"UV_DEFAULT_INDEX": index}).ok()
+    for flags, expected in (("", "1.0"), ("--no-default-groups", "")):
+        job = new_job()
+        setup(job, env={"PIP_INDEX_URL": index}, requirements="uv.lock", install_args=flags).ok()
+        assert (version(job, "alpha"), version(job, "delta")) == ("1.0", expected)
+
+
 @pytest.mark.parametrize("installer", ["uv", "pip"])
 def test_no_password_is_in_a_command_line_or_in_the_cache(job, scratch, tool_cache, monkeypatch, installer):
     password, exposed, answer = uuid.uuid4().hex, [], packages._Handler.do_GET
