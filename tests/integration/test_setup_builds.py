@@ -1,5 +1,6 @@
 """A source build is reused exactly when nothing that it could have read has changed."""
 
+import os
 import shutil
 import uuid
 
@@ -8,7 +9,7 @@ import pytest
 from tests.support.git import git
 from tests.support.machine import write
 from tests.support.packages import project, sdist, serving, wheel
-from tests.support.setting_up import frozen, image, setup, version
+from tests.support.setting_up import frozen, image, setup, site, version
 
 pytestmark = pytest.mark.usefixtures("uv_in_cache")
 
@@ -122,6 +123,14 @@ def test_a_wheel_that_was_replaced_under_its_name_is_installed_anew(new_job, scr
         setup(job, asked, installer=installer).ok()
         assert version(job, "ext") == text
     assert ("@" in frozen(job)) == (way in ("url", "file"))
+
+
+def test_a_replaced_modules_bytecode_goes_with_it(job, scratch):
+    """Python compares only the size and the second, and two quick installs can share both."""
+    for text in ("one", "two"):
+        setup(job, wheel(scratch, "ext", files={"ext.py": f"VERSION = {text!r}"})).ok()
+        os.utime(site(job) / "ext.py", (1e9, 1e9))
+        assert version(job, "ext") == text
 
 
 @pytest.mark.parametrize("way", ["sdist", "folder"])

@@ -44,7 +44,7 @@ class Filling:
         clashes: Mapping[str, Collection[str]] = {}
         if missing:
             make_room(self._context.cache, _UNPACKED * sum(wheel.files[0].size for wheel in missing))
-            with self._installing():
+            with self._installing(missing):
                 clashes = self._install(missing)
         own, new = destination.own(), {wheel.name for wheel in missing} | (clashes.keys() & self._wheels.keys())
         self.installed |= new
@@ -57,7 +57,7 @@ class Filling:
     def add_folders(self, folders: Sequence[Package]) -> None:
         if not folders:
             return
-        with self._installing():
+        with self._installing(folders):
             self._backend.install_folders(self._request, self._destination.python, folders)
         own, names = self._destination.own(), {folder.name for folder in folders}
         for name in names & own.keys():
@@ -82,8 +82,10 @@ class Filling:
         return clashes
 
     @contextmanager
-    def _installing(self) -> Iterator[None]:
-        reporter = self._context.reporter
+    def _installing(self, packages: Sequence[Package]) -> Iterator[None]:
+        reporter, own = self._context.reporter, self._destination.own()
+        for package in (one for one in packages if one.name in own):
+            own[package.name].drop_bytecode()
         with reporter.group(f"Installing packages with {self._backend.name}"), reporter.working("Installing"):
             yield
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import glob
 import json
 import os
 import re
@@ -62,6 +63,12 @@ class Distribution:
         """The hash of each, by its path from the folder that holds `info`."""
         rows = csv.reader(_read(self.info / "RECORD").splitlines())
         return {row[0]: row[1] for row in rows if len(row) > 1}
+
+    def drop_bytecode(self) -> None:
+        """uv can leave it, and Python would trust it for a new file of the same size from the same second."""
+        for source in (self.info.parent / path for path in self.files() if path.endswith(".py")):
+            for bytecode in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
+                bytecode.unlink()
 
     def put_label(self, label: dict[str, str], direct_url: object) -> bool:
         """Also says where it is from, since the installer only saw the file that we chose. False if all was so."""
