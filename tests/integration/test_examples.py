@@ -12,7 +12,7 @@ from tests.support import fake_cuda, sample_project, storage, vendors
 from tests.support.act import debian_image, python_38_image
 from tests.support.machine import write
 from tests.support.packages import wheel
-from tests.support.parts import ROOT, part
+from tests.support.parts import ROOT
 from tests.support.pipeline import Pipeline
 
 
@@ -74,7 +74,7 @@ def test_jax_on_ipus(pipeline, machine, scratch):
         pipeline.arguments = [network, "--secret=WHEELS_TOKEN=private"]
         done = pipeline.run("jax-ipu", sdk="3.3.0")
         passes(done, "jaxlib 0.3.15+ipu.sdk330", "JAX_IPU_DEVICE_COUNT=2 JAX_IPU_MODEL_NUM_TILES=16", "simulated")
-        assert f"Installed in {part('python-3.8')}" in done.stdout
+        assert re.search(r"python-version +3\.8\.", done.stdout)
         stops_at_the_check(pipeline.run("jax-ipu", without="simulated-devices: 2", sdk="3.3.0"))
 
 

@@ -61,11 +61,11 @@ def test_a_release_needs_no_network_no_pip_and_no_cache(job, released, scratch, 
     job.prefix = loopback_only(["unshare", "--mount", "sh", "-c", read_only, job.workspace.parent, *job.prefix])
     unwritable = dict.fromkeys(("HOME", "RUNNER_TOOL_CACHE"), "/nonexistent")
     job.env.update(unwritable, ACCEL_ACTIONS_LAUNCHER_PYTHON=scratch / "bare/bin/python")
-    files = dict.fromkeys(f"GITHUB_{name}" for name in ("OUTPUT", "ENV", "PATH", "STEP_SUMMARY"))
+    job.prefix += ["env", *(f"--unset=GITHUB_{name}" for name in ("OUTPUT", "ENV", "PATH", "STEP_SUMMARY"))]
     write(job.workspace / "left over")
-    assert "It computed" in job.uses("verify-device", {"accelerator": "cpu", "python": part("jax")}, files).ok().log
-    assert "(no-device)" in job.uses("verify-device", {"accelerator": "cuda"}, files).error
-    job.uses("cleanup-workspace", {"elevate": "never"}, files).ok()
+    assert "It computed" in job.uses("verify-device", {"accelerator": "cpu", "python": part("jax")}).ok().log
+    assert "(no-device)" in job.uses("verify-device", {"accelerator": "cuda"}).error
+    job.uses("cleanup-workspace", {"elevate": "never"}).ok()
     assert list(job.workspace.iterdir()) == []
     assert not list(job.temp.glob("accel-actions-*")) and not list(released.rglob("__pycache__"))
 
