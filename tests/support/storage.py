@@ -1,12 +1,16 @@
 """Real object storage, in a network namespace that has loopback alone."""
 
+import atexit
 import ctypes
+import importlib.util
 import json
 import os
+import shutil
 import socket
 import socketserver
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
@@ -36,6 +40,14 @@ def _returning():
             assert _libc.setns(outside.fileno(), _NETWORK_NAMESPACE) == 0
 
 
+def _make_importable(boto3):
+    """From a copy that lasts as long as this process: boto3 reads its files late, and a test's cache does not last."""
+    if not importlib.util.find_spec("botocore"):
+        folder = tempfile.mkdtemp(prefix="accel-test-boto3-")
+        atexit.register(shutil.rmtree, folder)
+        sys.path.append(str(shutil.copytree(boto3, f"{folder}/files")))
+
+
 class Storage:
     """SeaweedFS, or with `weak` rclone, which ignores conditions. Use it in a `with`, and then within `entered()`.
 
@@ -54,7 +66,7 @@ class Storage:
             "AWS_EC2_METADATA_DISABLED": "true",
             "no_proxy": "*",
         }
-        sys.path.append(str(pinned_tool("boto3", Job(), Cache(str(tool_cache)))))
+        _make_importable(pinned_tool("boto3", Job(), Cache(str(tool_cache))))
 
     def __enter__(self):
         self.folder.mkdir(parents=True)
