@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
@@ -227,6 +228,7 @@ class _Running:
         for file in self.files.values():
             file.touch()
             file.chmod(0o666)
+            os.utime(file, ns=(time.time_ns(),) * 2)  # the kernel would date it up to a tick early
         variables = {**job.env, **{f"GITHUB_{name}": file for name, file in self.files.items()}, **env}
         variables["PATH"] = ":".join([*job.added_path, str(variables["PATH"])])
         self.process = subprocess.Popen(
