@@ -28,7 +28,9 @@ _ONLY_IF_PRIVILEGED = ("/dev/mem", "/dev/loop-control")
 def locate(job: Job) -> Path:
     """It need not exist, nor be shared. A pod that lacks the host's has one of its own."""
     folder = _configured(job)
-    return Path(tempfile.gettempdir(), "accel-actions-pod-claims") if _is_in_pod() and _is_private(folder) else folder
+    return (
+        Path(tempfile.gettempdir(), "accel-actions-pod-claims") if runner.in_pod() and _is_private(folder) else folder
+    )
 
 
 def open_shared(vendor: Accelerator, job: Job) -> Path:
@@ -37,7 +39,7 @@ def open_shared(vendor: Accelerator, job: Job) -> Path:
     if _is_private(_configured(job)) and not _is_pod_with_own_devices(vendor, job):
         place = job.get(VARIABLE).strip() or _FIXED
         remedy = f"add the volume `{place}:{place}` to the job's container (`-v` for docker run)."
-        if _is_in_pod():
+        if runner.in_pod():
             remedy = f"give the pod devices of its own, or mount the node's {place} there as a hostPath volume."
         elif not _is_in_container():
             remedy = f"set {VARIABLE} for every runner to a folder that their services share."
@@ -94,10 +96,6 @@ def _is_in_container() -> bool:
     return host.in_container() or runner.in_disposable_container() or any(map(os.environ.get, _OTHER_CONTAINERS))
 
 
-def _is_in_pod() -> bool:
-    return "KUBERNETES_SERVICE_HOST" in os.environ
-
-
 def _is_pod_with_own_devices(vendor: Accelerator, job: Job) -> bool:
     is_privileged = any(host.path(node).exists() for node in _ONLY_IF_PRIVILEGED)
-    return _is_in_pod() and not (is_privileged or vendor.devices.all_are_given(job))
+    return runner.in_pod() and not (is_privileged or vendor.devices.all_are_given(job))

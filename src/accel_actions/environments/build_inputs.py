@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from contextlib import suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 from accel_actions.environments.contents import tree_digest
 from accel_actions.environments.credentials import without_credentials
 from accel_actions.environments.request import Request
+from accel_actions.environments.workbench import sha256_of
 from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.cache import digest
@@ -103,5 +103,5 @@ def _size(program: str | None) -> int:
 
 def _contents(file: str) -> str:
     with suppress(OSError):
-        return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+        return sha256_of(Path(file))
     return ""

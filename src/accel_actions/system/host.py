@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterable
 
+from accel_actions.system import runner
+
 DISPLAY_CLASS, ACCELERATOR_CLASS = 0x03, 0x12  # PCI base classes
 
 
@@ -85,7 +87,7 @@ def kernel_log(word: str, seconds: float) -> list[str]:
 
 def in_container() -> bool:
     markers = ("/.dockerenv", "/run/.containerenv")
-    return any(path(marker).exists() for marker in markers) or "KUBERNETES_SERVICE_HOST" in os.environ
+    return any(path(marker).exists() for marker in markers) or runner.in_pod()
 
 
 def distribution() -> str:

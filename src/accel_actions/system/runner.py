@@ -11,10 +11,14 @@ def on_github() -> bool:
     return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
+def in_pod() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ
+
+
 def in_disposable_container() -> bool:
     """A job container or a Kubernetes runner pod. A runner that itself lives in a container outlasts its jobs."""
     in_job_container = os.environ.get("GITHUB_ENV", "").startswith(("/__w/", "/var/run/act/"))
-    return on_github() and (in_job_container or "KUBERNETES_SERVICE_HOST" in os.environ)
+    return on_github() and (in_job_container or in_pod())
 
 
 def temporary_folder() -> Path | None:
