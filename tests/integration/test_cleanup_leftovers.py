@@ -39,6 +39,13 @@ def test_an_earlier_jobs_processes_get_term_then_kill(job, start):
     assert re.search(rf"Stopping pid {stubborn.pid} \(python\S*, user [^,]+, running for \d+ s\)", step.log)
 
 
+def test_one_that_suspends_itself_as_sudo_does_can_still_end_in_good_order(job, start):
+    handler = "lambda *_: (os.kill(os.getpid(), signal.SIGSTOP), os._exit(7))"
+    leftover = start(job, f"signal.signal(signal.SIGTERM, {handler})", **EARLIER)
+    job.uses(ACTION).ok()
+    assert leftover.poll() == 7
+
+
 def test_what_a_leftover_starts_as_it_dies_is_stopped_too(job, start):
     start(
         job,

@@ -34,6 +34,9 @@ def stop_leftovers(ownership: Ownership, announce: Callable[[Process], None]) ->
     def ask() -> bool:
         for member in gather():
             _ask_to_end(member)
+        # At every look, since sudo and su suspend themselves when they see that their child was frozen.
+        for member in family.members.values():
+            member.process.send(signal.SIGCONT)
         return bool(family.members)
 
     def kill() -> bool:
@@ -61,7 +64,7 @@ def _repeat(step: Callable[[], bool], seconds: float) -> bool:
 
 
 def _ask_to_end(member: Leftover) -> None:
-    """Two kinds never thaw.
+    """Two kinds are killed while they are frozen.
 
     What a process with no proof of its own started as it ended would be lost to us. One that ignores SIGTERM could only
     do harm: Python's resource tracker would remove shared memory that others still use.
@@ -69,10 +72,8 @@ def _ask_to_end(member: Leftover) -> None:
     process = member.process
     if member.by_descent or process.ignores(signal.SIGTERM):
         process.send(signal.SIGKILL)
-        return
-    if process.name != _ENDS_BY_ITSELF:
+    elif process.name != _ENDS_BY_ITSELF:
         process.send(signal.SIGTERM)
-    process.send(signal.SIGCONT)
 
 
 def _freeze(process: Process) -> None:
