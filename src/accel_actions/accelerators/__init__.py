@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
+from typing import Iterator, Mapping
 
 from accel_actions.accelerators import unknown
 from accel_actions.accelerators.base import Accelerator, Presence
@@ -10,11 +11,38 @@ from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system import host
 
-# A vendor whose frameworks pose as another's, as MetaX's pose as NVIDIA's, comes after that one.
-_FOLDERS = ("cuda", "rocm", "tpu", "xpu", "ipu", "maca", "npu", "cpu")
+# Each folder, with the vendor's other names. One whose frameworks pose as another's, as MetaX's pose as NVIDIA's,
+# comes after that one.
+_FOLDERS = {
+    "cuda": (),
+    "rocm": (),
+    "tpu": ("libtpu",),
+    "xpu": ("oneapi",),
+    "ipu": ("poplar",),
+    "maca": ("metax",),
+    "npu": ("ascend", "cann"),
+    "cpu": (),
+}
 
-ACCELERATORS: dict[str, Accelerator] = {name: import_module(f"{__name__}.{name}").VENDOR for name in _FOLDERS}
-ALIASES = {alias: name for name, vendor in ACCELERATORS.items() for alias in vendor.aliases}
+
+class _Registry(Mapping[str, Accelerator]):
+    """Imports a vendor when it is first asked for, since most calls use one."""
+
+    def __getitem__(self, name: str) -> Accelerator:
+        if name not in _FOLDERS:
+            raise KeyError(name)
+        vendor: Accelerator = import_module(f"{__name__}.{name}").VENDOR
+        return vendor
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_FOLDERS)
+
+    def __len__(self) -> int:
+        return len(_FOLDERS)
+
+
+ACCELERATORS = _Registry()
+ALIASES = {alias: name for name, aliases in _FOLDERS.items() for alias in aliases}
 
 
 def choose(name: str, job: Job) -> Accelerator:

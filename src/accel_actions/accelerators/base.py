@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterable, Mapping, Protocol, Sequence
+from typing import TYPE_CHECKING, Iterable, Mapping, NamedTuple, Protocol, Sequence
 
 from accel_actions.accelerators.builds import Builds
 from accel_actions.accelerators.inventory import Device, Fault, Inventory
@@ -25,8 +25,7 @@ class Sdk:
     is_ours: bool = False  # install-sdk put it there
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(NamedTuple):
     """What the job asked of setup-accelerator, and what it has to work with."""
 
     sdk: Sdk | None
@@ -85,14 +84,13 @@ class Devices(Protocol):
         return dict.fromkeys(names, ",".join(dict.fromkeys(device.mask for device in chosen)))
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """How a framework reaches this accelerator."""
 
     probe: str  # a module in probes/frameworks
     device: str  # the framework's own name for the device
     install: str = ""  # what to install when the build is wrong
-    variables: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = {}
     needs_own_build: bool = False  # the framework itself must be built for this vendor
     plugin: str = ""  # or it needs a package beside it, whose `name==version` this pattern finds
     extensions: Sequence[str] = ()  # modules that give the framework its device, imported if they are installed
@@ -101,8 +99,7 @@ class Target:
     keras_uses_it: bool = True  # false where Keras needs a distribution strategy to reach the device
 
 
-@dataclass(frozen=True)
-class FrameworkRun:
+class FrameworkRun(NamedTuple):
     """What a framework's probe found, and where."""
 
     framework: str
@@ -146,6 +143,5 @@ class Accelerator:
     frameworks: Frameworks
     sdks = Sdks()
     builds = Builds()
-    aliases: Sequence[str] = ()
     has_sdk = True
     can_simulate = False

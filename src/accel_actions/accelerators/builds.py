@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from accel_actions.job import Job
 from accel_actions.versions import Numbers
 
@@ -9,9 +11,11 @@ from accel_actions.versions import Numbers
 class Builds:
     # A framework is built for one version of this SDK and brings it along, so its extensions go by that version.
     comes_with_frameworks = False
-    # The vendor's projects that work only with the very release of a framework that they were built against.
-    plugins: tuple[str, ...] = ()
-    plugins_are_numbered_like_torch = False
+
+    def __init__(self, plugins: tuple[str, ...] = (), *, numbered_like_torch: bool = False) -> None:
+        """`plugins` are the vendor's projects that work only with the framework's release that they were built for."""
+        self.plugins = plugins
+        self.plugins_are_numbered_like_torch = numbered_like_torch
 
     def sdk_tag(self, version: str) -> str:
         """The `sdk-tag` output for an SDK's version, which is empty when there is no SDK."""
@@ -42,3 +46,17 @@ class Builds:
 
     def driver_can_run(self, built_for: Numbers, driver: Numbers) -> bool:
         return built_for <= driver
+
+
+class UnversionedBuilds(Builds):
+    """For marks that name no version, such as `+xpu`. The first is also the `sdk-tag`."""
+
+    def __init__(self, *marks: str, plugins: tuple[str, ...] = (), numbered_like_torch: bool = False) -> None:
+        super().__init__(plugins, numbered_like_torch=numbered_like_torch)
+        self._marks = marks
+
+    def sdk_tag(self, version: str) -> str:
+        return self._marks[0]
+
+    def read_mark(self, local_version: str) -> Numbers | None:
+        return () if set(self._marks) & set(re.findall("[a-z]+", local_version)) else None

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Sequence
 
 from accel_actions import frameworks, probes
 from accel_actions.accelerators import faults
@@ -36,8 +35,7 @@ _PROBE_VARIABLES = {
 }
 
 
-@dataclass(frozen=True)
-class Proof:
+class Proof(NamedTuple):
     framework: str
     version: str
     devices: list[str]

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from accel_actions.accelerators import faults
 from accel_actions.accelerators.inventory import Device, Fault, Inventory
 from accel_actions.options import Kind
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(NamedTuple):
     text: str
     mebibytes: float = 0
     share: float = 0

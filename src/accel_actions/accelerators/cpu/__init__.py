@@ -6,8 +6,7 @@ import os
 import re
 
 from accel_actions.accelerators.base import Accelerator, Devices, Frameworks, Presence, Sdks, Setup, Target
-from accel_actions.accelerators.builds import Builds
-from accel_actions.accelerators.cpu.builds import CpuBuilds
+from accel_actions.accelerators.builds import Builds, UnversionedBuilds
 from accel_actions.accelerators.inventory import Device, Inventory
 from accel_actions.job import Job
 from accel_actions.system import host
@@ -57,7 +56,7 @@ class Cpu(Accelerator):
     sdks = CpuSetup()
     devices = CpuDevices()
     frameworks = CpuFrameworks()
-    builds: Builds = CpuBuilds()
+    builds: Builds = UnversionedBuilds("cpu")
     has_sdk = False
     can_simulate = True
 

@@ -13,8 +13,7 @@ class Ipu(Accelerator):
     sdks = IpuSdks()
     devices = IpuDevices()
     frameworks = IpuFrameworks()
-    builds = IpuBuilds()
-    aliases = ("poplar",)
+    builds = IpuBuilds(plugins=("poptorch",))
     can_simulate = True
 
 

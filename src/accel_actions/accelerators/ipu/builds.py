@@ -10,8 +10,6 @@ from accel_actions.versions import Numbers, numbers
 
 
 class IpuBuilds(Builds):
-    plugins = ("poptorch",)
-
     def sdk_tag(self, version: str) -> str:
         return "".join(map(str, numbers(version)[:3]))
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from accel_actions.accelerators import blame
 from accel_actions.accelerators.base import FrameworkRun, Frameworks, Target
 from accel_actions.accelerators.inventory import Fault
@@ -35,7 +33,7 @@ class IpuFrameworks(Frameworks):
 
     def target(self, framework: str, job: Job, python: Interpreter) -> Target | None:
         if framework == "jax" and model.count(job):
-            return replace(_TARGETS[framework], sees_every_device=True)
+            return _TARGETS[framework]._replace(sees_every_device=True)
         return _TARGETS.get(framework)
 
     def explain(self, run: FrameworkRun) -> Fault | None:

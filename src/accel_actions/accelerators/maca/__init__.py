@@ -13,8 +13,7 @@ class Maca(Accelerator):
     sdks = MacaSdks()
     devices = MacaDevices()
     frameworks = MacaFrameworks()
-    builds = MacaBuilds()
-    aliases = ("metax",)
+    builds = MacaBuilds(plugins=("paddle-metax-gpu",))
 
 
 VENDOR = Maca()

@@ -8,8 +8,6 @@ from accel_actions.versions import Numbers, dotted, numbers
 
 
 class MacaBuilds(Builds):
-    plugins = ("paddle-metax-gpu",)
-
     def sdk_tag(self, version: str) -> str:
         """Without the fourth part, a build number that differs between an SDK and the wheels released with it."""
         return f"maca{dotted(numbers(version)[:3])}" if numbers(version) else ""

@@ -1,7 +1,7 @@
 """Huawei Ascend NPUs."""
 
 from accel_actions.accelerators.base import Accelerator
-from accel_actions.accelerators.npu.builds import NpuBuilds
+from accel_actions.accelerators.builds import Builds
 from accel_actions.accelerators.npu.devices import NpuDevices
 from accel_actions.accelerators.npu.frameworks import NpuFrameworks
 from accel_actions.accelerators.npu.sdk import Cann
@@ -13,8 +13,7 @@ class Npu(Accelerator):
     sdks = Cann()
     devices = NpuDevices()
     frameworks = NpuFrameworks()
-    builds = NpuBuilds()
-    aliases = ("ascend", "cann")
+    builds = Builds(plugins=("torch-npu",), numbered_like_torch=True)
 
 
 VENDOR = Npu()

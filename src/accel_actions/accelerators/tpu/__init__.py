@@ -1,7 +1,7 @@
 """Google TPUs. Nothing here loads libtpu, which takes the chips and asks the cloud's metadata server."""
 
 from accel_actions.accelerators.base import Accelerator
-from accel_actions.accelerators.tpu.builds import TpuBuilds
+from accel_actions.accelerators.builds import UnversionedBuilds
 from accel_actions.accelerators.tpu.devices import TpuDevices
 from accel_actions.accelerators.tpu.frameworks import TpuFrameworks
 from accel_actions.accelerators.tpu.libtpu import TpuSetup
@@ -13,8 +13,7 @@ class Tpu(Accelerator):
     sdks = TpuSetup()
     devices = TpuDevices()
     frameworks = TpuFrameworks()
-    builds = TpuBuilds()
-    aliases = ("libtpu",)
+    builds = UnversionedBuilds("tpu", "tpuvm", "libtpu", plugins=("torch-xla",), numbered_like_torch=True)
     has_sdk = False
 
 

@@ -1,7 +1,7 @@
 """Intel GPUs."""
 
 from accel_actions.accelerators.base import Accelerator
-from accel_actions.accelerators.xpu.builds import XpuBuilds
+from accel_actions.accelerators.builds import UnversionedBuilds
 from accel_actions.accelerators.xpu.devices import XpuDevices
 from accel_actions.accelerators.xpu.frameworks import XpuFrameworks
 from accel_actions.accelerators.xpu.sdk import XpuSdks
@@ -13,8 +13,7 @@ class Xpu(Accelerator):
     sdks = XpuSdks()
     devices = XpuDevices()
     frameworks = XpuFrameworks()
-    builds = XpuBuilds()
-    aliases = ("oneapi",)
+    builds = UnversionedBuilds("xpu", plugins=("intel-extension-for-pytorch",), numbered_like_torch=True)
 
 
 VENDOR = Xpu()

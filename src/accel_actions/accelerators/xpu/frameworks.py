@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from accel_actions.accelerators import blame
@@ -31,7 +30,7 @@ class XpuFrameworks(Frameworks):
 
     def target(self, framework: str, job: Job, python: Interpreter) -> Target | None:
         if framework == "jax" and _OLDER_JAX_PLUGIN in python.distributions:
-            return replace(_TARGETS[framework], device="sycl")
+            return _TARGETS[framework]._replace(device="sycl")
         return _TARGETS.get(framework)
 
     def owns_build(self, facts: FrameworkFacts) -> bool:
