@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from accel_actions.accelerators.xpu.probe import api
-from accel_actions.verification.requirements import Memory
 from tests.support import vendors
 from tests.support.parts import missing, part
 from tests.support.vendor_calls import Bench
@@ -55,7 +54,7 @@ def test_level_zero_failures(xpu, variables, cause):
 
 
 def test_an_integrated_gpu_that_torch_sees_makes_up_for_no_lost_card(xpu):
-    xpu.install("torch").set(FAKE_ZE_DEVICES="di").fails("too-few-devices", "torch", count=2)
+    xpu.install("torch").set(FAKE_ZE_DEVICES="di").fails("too-few-devices", "torch", min_devices=2)
 
 
 def test_an_integrated_gpu_alone_can_be_asked_for_by_name(machine):
@@ -66,7 +65,7 @@ def test_an_integrated_gpu_alone_can_be_asked_for_by_name(machine):
 
 @pytest.mark.parametrize("framework", ["torch", "jax", "tensorflow"])
 def test_a_framework_that_computes_overrules_level_zero(xpu, framework):
-    assert xpu.install(framework).set(FAKE_ZE_INIT="crash").verify(framework, count=2)["device-ids"] == [0, 1]
+    assert xpu.install(framework).set(FAKE_ZE_INIT="crash").verify(framework, min_devices=2)["device-ids"] == [0, 1]
 
 
 def test_torch_gets_intels_extension_and_its_failures_are_explained(xpu):
@@ -91,7 +90,7 @@ def test_the_real_oneapi_has_a_cpu_device_which_is_no_xpu(job, machine):
 
 def test_hip_names_and_tries_each_gpu(rocm, machine):
     vendors.build_library("fake_hip.c", machine.path("/opt/rocm/lib/libamdhip64.so.6"))
-    devices = rocm.verify(name="*by HIP")["report"]["devices"]
+    devices = rocm.verify(device_name="*by HIP")["report"]["devices"]
     assert [(gpu["free-memory"], gpu["architecture"], gpu["passed"]) for gpu in devices] == [
         (61440, "gfx942", "memory test")
     ] * 2
@@ -105,11 +104,11 @@ def test_a_crash_on_one_gpu_does_not_hide_a_wrong_value_on_another(rocm, machine
 
 
 def test_an_xpus_free_memory_comes_from_sysman_or_from_having_no_holder(xpu, machine):
-    most = Memory("90%", share=0.9)
-    assert xpu.verify(free_memory=most)["report"]["devices"][0]["free-memory"] == 49152
+    most = "90%"
+    assert xpu.verify(min_free_memory=most)["report"]["devices"][0]["free-memory"] == 49152
     with machine.path("/dev/dri/renderD129").open():
-        assert xpu.verify(free_memory=most) and "was not checked" in xpu.warnings[0]
-        assert "4096 MiB free" in xpu.set(FAKE_ZE_FREE="2").fails("device-busy", free_memory=most)
+        assert xpu.verify(min_free_memory=most) and "was not checked" in xpu.warnings[0]
+        assert "4096 MiB free" in xpu.set(FAKE_ZE_FREE="2").fails("device-busy", min_free_memory=most)
     assert "out of memory" in xpu.set(FAKE_FULL="1").fails("device-busy")
 
 
@@ -117,4 +116,4 @@ def test_the_real_hip_finds_no_gpu_but_a_wheels_own_may(rocm, machine):
     library = next(Path("/usr/lib").glob("*/libamdhip64.so.5"), None) or missing("needs Debian's libamdhip64-5")
     machine.path("/opt/rocm/lib/libamdhip64.so.5").symlink_to(library)
     assert "100 hipErrorNoDevice" in rocm.fails("driver-mismatch")
-    assert rocm.install("torch").verify("torch", count=2)["report"]["computed"]
+    assert rocm.install("torch").verify("torch", min_devices=2)["report"]["computed"]

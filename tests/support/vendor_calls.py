@@ -10,11 +10,12 @@ from accel_actions.accelerators import ACCELERATORS
 from accel_actions.accelerators.base import Setup
 from accel_actions.errors import Failure
 from accel_actions.job import Job
+from accel_actions.options import parse_options
 from accel_actions.setup.sdk import installed_sdks
 from accel_actions.system.interpreter import inspect
 from accel_actions.system.process import Deadline
-from accel_actions.verification.requirements import Requirements
-from accel_actions.verification.verify import Plan, verify
+from accel_actions.verification.options import VerifyOptions
+from accel_actions.verification.verify import verify
 from accel_actions.versions import has_prefix
 from tests.support.vendors import install_frameworks
 
@@ -60,9 +61,10 @@ class Bench:
     def inventory(self, compute=False):
         return self.vendor.devices.inventory(self.job, Deadline(120), compute=compute)
 
-    def verify(self, framework="none", wait=0, **requirements):
-        plan = Plan([framework], Requirements(**requirements), wait, 120, sys.executable)
-        return verify(self.vendor, self.job, plan, self).outputs
+    def verify(self, framework="none", **inputs):
+        inputs = {"framework": framework, "wait": 0, "python": sys.executable, **inputs}
+        options = parse_options(VerifyOptions, {name.replace("_", "-"): str(value) for name, value in inputs.items()})
+        return verify(self.vendor, self.job, options, self).outputs
 
     def failure(self, framework="none", **options):
         with pytest.raises(Failure) as raised:

@@ -61,7 +61,7 @@ Partition: other
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_each_framework_computes(ipu, framework):
-    found = ipu.install(*FRAMEWORKS[framework]).verify(framework, count=2)
+    found = ipu.install(*FRAMEWORKS[framework]).verify(framework, min_devices=2)
     assert (found["device-name"], found["architecture"], found["driver-version"]) == ("IPU C600", "ipu21", "1.2.9")
 
 
@@ -71,7 +71,7 @@ def test_the_model_passes_only_when_it_was_asked_for(machine, framework):
     bench.fails("no-device", framework)
     assert bench.set_up(simulated=3)[1].variables["TF_POPLAR_FLAGS"] == "--own --use_ipu_model"
     assert not bench.set_up(simulated=3)[1].variables
-    found = bench.verify(framework, count=3)
+    found = bench.verify(framework, min_devices=3)
     assert (found["device-name"], found["report"]["simulated"]) == ("IPU model", True)
     bench.after_setup_with(simulated_devices=0).fails("simulator", framework)
     vendors.ipu(machine, 2)

@@ -1,7 +1,6 @@
 import pytest
 
 from accel_actions.accelerators.maca import mx_smi
-from accel_actions.verification.requirements import Memory
 from tests.support import vendors
 from tests.support.machine import script
 from tests.support.vendor_calls import Bench
@@ -38,7 +37,7 @@ def test_the_old_layout_and_who_holds_the_memory(maca, machine):
     machine.file("/opt/mxdriver/table", OLD_TABLE)
     machine.file("/opt/mxdriver/list")
     assert maca.verify()["device-name"] == "MXC500 VF"
-    message = maca.fails("device-busy", free_memory=Memory("50%", share=0.5))
+    message = maca.fails("device-busy", min_free_memory="50%")
     assert "2768 MiB free" in message and "pid 4242 (train)" in message and "4243" not in message
 
 
@@ -68,7 +67,7 @@ def test_masks(maca, mask, free):
 def test_the_framework_counts_what_an_unknown_mask_leaves(maca):
     maca.install("paddle").set(MACA_VISIBLE_DEVICES="S0", **vendors.behaviour(paddle={"devices": 1}))
     assert maca.verify("paddle")["device-ids"] == [0]
-    maca.fails("too-few-devices", "paddle", count=2)
+    maca.fails("too-few-devices", "paddle", min_devices=2)
     maca.set(MACA_VISIBLE_DEVICES="").fails("device-hidden")
 
 
@@ -76,7 +75,7 @@ def test_the_framework_counts_what_an_unknown_mask_leaves(maca):
 def test_an_unreadable_tool_cannot_fail_a_healthy_job(maca, machine, body):
     script(machine.path("/opt/mxdriver/bin/mx-smi"), body)
     maca.fails("no-device")
-    assert maca.install("torch").verify("torch", count=2, name="MetaX C500")["device-count"] == 2
+    assert maca.install("torch").verify("torch", min_devices=2, device_name="MetaX C500")["device-count"] == 2
 
 
 def test_paddle_needs_its_plugin_and_must_stay_on_the_device(maca):

@@ -6,7 +6,6 @@ import pytest
 from accel_actions import accelerators
 from accel_actions.accelerators.base import Presence
 from accel_actions.errors import Failure
-from accel_actions.verification.requirements import Memory
 from tests.support import vendors
 from tests.support.vendor_calls import Bench
 
@@ -79,7 +78,7 @@ def test_alarms(npu):
 
 def test_a_busy_chip(npu):
     npu.set(FAKE_HOLDER=str(os.getpid()))
-    assert f"pid {os.getpid()} " in npu.fails("device-busy", free_memory=Memory("99%", share=0.99))
+    assert f"pid {os.getpid()} " in npu.fails("device-busy", min_free_memory="99%")
     assert "out of memory" in npu.set(FAKE_FULL="1").fails("device-busy")
     assert "another container" in npu.set(FAKE_DCMI_ERROR="-8020").fails("device-busy")
 

@@ -75,7 +75,7 @@ def test_a_processors_own_gpu_makes_up_for_no_lost_card(machine):
     bench = Bench("rocm", machine, vendors.rocm(machine, 2, 110000)).install("torch")
     properties = machine.path("/sys/class/kfd/kfd/topology/nodes/2/properties")
     properties.write_text(properties.read_text().replace("110000", "100306"))
-    found = bench.verify("torch", name="*Instinct 0")
+    found = bench.verify("torch", device_name="*Instinct 0")
     assert (found["device-ids"], found["architecture"], bench.warnings) == ([0], "gfx1100", [])
-    bench.fails("too-few-devices", "torch", count=2)
+    bench.fails("too-few-devices", "torch", min_devices=2)
     assert bench.set(ROCR_VISIBLE_DEVICES="1").verify()["architecture"] == "gfx1036"

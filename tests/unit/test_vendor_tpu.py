@@ -74,14 +74,14 @@ def test_jax_names_and_counts_a_chip_that_is_too_new_to_know(machine):
     vendors.tpu(machine, 2, 0x1234)
     bench = Bench("tpu", machine, vendors.behaviour(jax={"backend": "tpu", "devices": 4, "name": "TPU v99"}))
     assert bench.verify()["device-name"] == "TPU (PCI id 0x1234)"
-    found = bench.install("jax").verify("jax", count=4, name="*v99")
+    found = bench.install("jax").verify("jax", min_devices=4, device_name="*v99")
     assert (found["device-count"], found["device-name"], found["device-memory"]) == (4, "TPU v99", None)
-    bench.fails("wrong-device", "jax", name="*v6e")
+    bench.fails("wrong-device", "jax", device_name="*v6e")
 
 
 def test_only_chips_with_a_node_and_in_the_mask_count(tpu, machine):
     machine.path("/dev/vfio/3").unlink()
-    assert "with a device node here: 3" in tpu.fails("too-few-devices", count=4)
+    assert "with a device node here: 3" in tpu.fails("too-few-devices", min_devices=4)
     assert tpu.set(TPU_VISIBLE_CHIPS="0,2").verify()["device-count"] == 2
     tpu.set(TPU_VISIBLE_CHIPS="7").fails("device-hidden")
 
@@ -96,7 +96,7 @@ def test_tensorflow_gets_the_plugin_and_keeps_its_own_flags(tpu):
         "TF_XLA_FLAGS": "--mine --tf_mlir_enable_mlir_bridge=true",
     }
     assert not tpu.set_up(frameworks=["tensorflow"])[1].variables
-    assert tpu.verify("keras", count=4)["report"]["frameworks"][0]["name"] == "keras on tensorflow"
+    assert tpu.verify("keras", min_devices=4)["report"]["frameworks"][0]["name"] == "keras on tensorflow"
 
 
 def test_tensorflow_without_libtpu_fails_setup(tpu):
@@ -158,7 +158,7 @@ def test_an_unknown_google_device_beside_known_chips_is_none(machine):
     for index in range(4):
         machine.pci(f"0000:00:0{4 + index}.0", 0x1AE0, 0x5E)
         machine.node(f"/dev/accel{index}")
-    found = Bench("tpu", machine).verify(name="TPU v4", count=4)
+    found = Bench("tpu", machine).verify(device_name="TPU v4", min_devices=4)
     assert (found["report"]["generation"], found["report"]["chips"]) == ("v4", 4)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Callable, Sequence, TypeVar
 
 from accel_actions import frameworks
@@ -15,45 +14,41 @@ from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result
-from accel_actions.system.interpreter import job_python
+from accel_actions.system.interpreter import Interpreter, job_python
 from accel_actions.system.orphans import ending_all_descendants
 from accel_actions.system.process import Deadline, TimedOut
 from accel_actions.verification import second_opinion, surroundings, verdict, workers
 from accel_actions.verification.findings import Findings
 from accel_actions.verification.framework_check import FrameworkCheck, Proof
+from accel_actions.verification.options import VerifyOptions
 from accel_actions.verification.requirements import Requirements
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Plan:
-    frameworks: Sequence[str]
-    requirements: Requirements
-    wait: float
-    timeout: float
-    python: str = ""
-    timeout_input: str = "timeout"
-    workers_per_device: int = 0
-    after_failure: bool = False
-
-
-def verify(vendor: Accelerator, job: Job, plan: Plan, reporter: Reporter) -> Result:
-    workers.check_count(vendor, job, plan.workers_per_device)
-    verification = _Verification(vendor, job, plan, reporter)
-    failure = verification.outcome()
+def verify(
+    vendor: Accelerator,
+    job: Job,
+    options: VerifyOptions,
+    reporter: Reporter,
+    timeout_input: str = "timeout",
+    python: Interpreter | None = None,
+) -> Result:
+    workers.check_count(vendor, job, options.workers_per_device)
+    verification = _Verification(vendor, job, options, reporter)
+    failure = verification.outcome(timeout_input, python)
     findings, inventory = verification.findings, verification.findings.inventory
     inventory.faults += [*judge.shortfall(inventory, vendor.noun), *surroundings.lack_of_room(inventory, vendor.noun)]
     result = findings.result(failure)
     result.outputs["device-masks"] = workers.device_masks(vendor, inventory, job)
     result.outputs["pytest-args"] = workers.pytest_arguments(
-        vendor, inventory, job, plan.workers_per_device * (not failure)
+        vendor, inventory, job, options.workers_per_device * (not failure)
     )
     for warning in judge.warnings(inventory):
         reporter.warning(warning)
-    headline = verdict.after_failure(findings, failure) if plan.after_failure else verdict.of_pass(findings)
-    if failure and (judge.is_runners(failure) or not plan.after_failure):
-        failure.problem = headline if plan.after_failure else failure.problem
+    headline = verdict.after_failure(findings, failure) if options.after_failure else verdict.of_pass(findings)
+    if failure and (judge.is_runners(failure) or not options.after_failure):
+        failure.problem = headline if options.after_failure else failure.problem
         failure.result = result
         raise failure
     if failure:
@@ -64,32 +59,33 @@ def verify(vendor: Accelerator, job: Job, plan: Plan, reporter: Reporter) -> Res
 
 
 class _Verification:
-    def __init__(self, vendor: Accelerator, job: Job, plan: Plan, reporter: Reporter) -> None:
+    def __init__(self, vendor: Accelerator, job: Job, options: VerifyOptions, reporter: Reporter) -> None:
         self.findings = Findings(vendor)
         self._vendor = vendor
         self._job = job
-        self._plan = plan
+        self._options = options
+        self._requirements = Requirements(options.min_devices, options.min_free_memory, options.device_name)
         self._reporter = reporter
-        self._deadline = Deadline(plan.timeout)
-        self._wait_left = plan.wait
+        self._deadline = Deadline(options.timeout)
+        self._wait_left = options.wait
 
-    def outcome(self) -> Failure | None:
+    def outcome(self, timeout_input: str, python: Interpreter | None) -> Failure | None:
         try:
             with ending_all_descendants(), ExitStack() as children:
-                self._run(children)
+                self._run(python, children)
         except Failure as failure:
             if isinstance(failure, TimedOut):  # the job's own Python: a driver that hangs is a fault of its inventory
                 failure.fix_in = "workflow"
-                failure.remedy = f"raise {self._plan.timeout_input}; {failure.remedy}"
+                failure.remedy = f"raise {timeout_input}; {failure.remedy}"
             if failure.cause == "timeout":
-                limit = f"may take {self._plan.timeout:g} s; the {self._plan.timeout_input} input raises that."
+                limit = f"may take {self._options.timeout:g} s; the {timeout_input} input raises that."
                 failure.evidence.insert(0, f"The whole check {limit}")
             return failure
         return None
 
-    def _run(self, children: ExitStack) -> None:
-        named = tuple(self._plan.frameworks)
-        python = None if named == ("none",) else job_python(self._job, self._plan.python, self._deadline)
+    def _run(self, python: Interpreter | None, children: ExitStack) -> None:
+        named = tuple(self._options.framework or self._job.state.frameworks)
+        python = None if named == ("none",) else python or job_python(self._job, self._options.python, self._deadline)
         self.findings.packages = surroundings.packages(self._vendor, python)
         names = frameworks.in_use(named, self._job, python)
         checks = [FrameworkCheck(name, self._vendor, self._job, python, children) for name in names]
@@ -101,8 +97,8 @@ class _Verification:
         for check in checks:
             self.findings.proofs.append(self._check_framework(check, inventory, was_named=check.name in named))
         self.findings.checking = "requirements"
-        _require(self._plan.requirements.faults(inventory, self._vendor.noun))
-        inventory.warnings += self._plan.requirements.unchecked(inventory, self._vendor.noun)
+        _require(self._requirements.faults(inventory, self._vendor.noun))
+        inventory.warnings += self._requirements.unchecked(inventory, self._vendor.noun)
 
     def _check_devices(self, provisional: bool) -> Inventory:
         """A provisional check leaves its doubts for a framework to settle."""
@@ -110,7 +106,7 @@ class _Verification:
         inventory = self.findings.inventory = self._vendor.devices.inventory(self._job, self._deadline, compute=True)
         _require(inventory.all_faults, Weight.FINAL if provisional else Weight.DOUBT)
         self.findings.checking = "requirements"
-        _require(self._plan.requirements.faults(inventory, self._vendor.noun, provisional=provisional))
+        _require(self._requirements.faults(inventory, self._vendor.noun, provisional=provisional))
         return inventory
 
     def _check_framework(self, check: FrameworkCheck, inventory: Inventory, was_named: bool) -> Proof:
@@ -126,7 +122,7 @@ class _Verification:
         if not self._vendor.devices.listing_is_final:
             second_opinion.correct(inventory, proof, self._vendor.noun)
         if proof.sees_every_device:
-            _require(self._plan.requirements.too_few(len(proof.devices), check.name, inventory, self._vendor.noun))
+            _require(self._requirements.too_few(len(proof.devices), check.name, inventory, self._vendor.noun))
         return proof
 
     def _prove(self, check: FrameworkCheck, inventory: Inventory) -> Proof:
