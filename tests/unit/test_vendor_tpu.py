@@ -1,3 +1,4 @@
+import itertools
 import os
 import subprocess
 import sys
@@ -84,6 +85,16 @@ def test_only_chips_with_a_node_and_in_the_mask_count(tpu, machine):
     assert "with a device node here: 3" in tpu.fails("too-few-devices", min_devices=4)
     assert tpu.set(TPU_VISIBLE_CHIPS="0,2").verify()["device-count"] == 2
     tpu.set(TPU_VISIBLE_CHIPS="7").fails("device-hidden")
+
+
+@pytest.mark.parametrize(
+    ("size", "blocks"),
+    [(1, "0 1 2 3 4 5 6 7"), (2, "01 23 45 67"), (3, ""), (4, "0123 4567"), (8, "01234567")],
+)
+def test_a_part_of_a_host_is_a_block_of_linked_chips(machine, size, blocks):
+    bench = Bench("tpu", machine, vendors.tpu(machine, 8))
+    groups = filter(bench.vendor.devices.work_together, itertools.combinations(bench.inventory().devices, size))
+    assert ["".join(device.mask for device in group) for group in groups] == blocks.split()
 
 
 def test_tensorflow_gets_the_plugin_and_keeps_its_own_flags(tpu):

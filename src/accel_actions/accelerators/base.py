@@ -78,6 +78,10 @@ class Devices(Protocol):
         """Whether this container was handed all the host's devices, whatever a scheduler set aside for it."""
         return False
 
+    def work_together(self, chosen: Sequence[Device]) -> bool:
+        """Whether one process can be given just these devices."""
+        return True
+
     def masking(self, inventory: Inventory, chosen: Sequence[Device], job: Job) -> dict[str, str]:
         """The variables that leave a process of this job only the chosen devices."""
         names = [inventory.mask_variable, *(name for name in self.masks_kept_alike if name in job.variables)]

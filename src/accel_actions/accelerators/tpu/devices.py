@@ -44,15 +44,29 @@ class TpuDevices(Devices):
         inventory.details = {"generation": name, "chips": len(visible), "sparse-cores": sparse_cores}
         return inventory
 
+    def work_together(self, chosen: Sequence[Device]) -> bool:
+        """A part of a host must be a block of linked chips: 0 and 1, or 2 and 3, but not 1 and 2."""
+        numbers = _chip_numbers(chosen)
+        if len(numbers) in _BOUNDS:
+            return len({number // len(numbers) for number in numbers}) == 1
+        return len(numbers) == _chip_count()
+
     def masking(self, inventory: Inventory, chosen: Sequence[Device], job: Job) -> dict[str, str]:
         """libtpu takes a part of a host only when it is told that part's shape, and then takes no lock."""
-        entries = sorted({device.mask for device in chosen}, key=int)
-        variables = {MASK: ",".join(entries)}
-        if len(entries) < len([chip for chip in chips.on_the_bus() if chip.nodes]):
-            bounds = _BOUNDS.get(len(entries), f"1,{len(entries)},1")
-            variables.update(TPU_CHIPS_PER_PROCESS_BOUNDS=bounds, TPU_PROCESS_BOUNDS="1,1,1")
+        numbers = _chip_numbers(chosen)
+        variables = {MASK: ",".join(map(str, numbers))}
+        if len(numbers) in _BOUNDS and len(numbers) < _chip_count():
+            variables.update(TPU_CHIPS_PER_PROCESS_BOUNDS=_BOUNDS[len(numbers)], TPU_PROCESS_BOUNDS="1,1,1")
             variables.update(ALLOW_MULTIPLE_LIBTPU_LOAD="true")
         return variables
+
+
+def _chip_count() -> int:
+    return sum(bool(chip.nodes) for chip in chips.on_the_bus())
+
+
+def _chip_numbers(devices: Sequence[Device]) -> list[int]:
+    return sorted({int(device.mask) for device in devices})
 
 
 def _why_none(everything: list[Chip]) -> Fault:
