@@ -104,11 +104,11 @@ def test_a_crash_on_one_gpu_does_not_hide_a_wrong_value_on_another(rocm, machine
 
 
 def test_an_xpus_free_memory_comes_from_sysman_or_from_having_no_holder(xpu, machine):
-    most = "90%"
-    assert xpu.verify(min_free_memory=most)["report"]["devices"][0]["free-memory"] == 49152
+    assert xpu.verify(min_free_memory="90%")["report"]["devices"][0]["free-memory"] == 49152
     with machine.path("/dev/dri/renderD129").open():
-        assert xpu.verify(min_free_memory=most) and "was not checked" in xpu.warnings[0]
-        assert "4096 MiB free" in xpu.set(FAKE_ZE_FREE="2").fails("device-busy", min_free_memory=most)
+        assert xpu.verify()["report"]["devices"][0]["free-memory"] is None
+        assert "does not say" in xpu.install("torch").fails("device-busy", "torch", min_free_memory="90%")
+        assert "4096 MiB free" in xpu.set(FAKE_ZE_FREE="2").fails("device-busy", min_free_memory="90%")
     assert "out of memory" in xpu.set(FAKE_FULL="1").fails("device-busy")
 
 

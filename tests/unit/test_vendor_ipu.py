@@ -83,6 +83,14 @@ def test_jax_is_asked_whether_it_emulates_and_other_frameworks_switches_do_not_m
     ipu.set(**vendors.behaviour(jax={"backend": "ipu", "target_type": "IPU_MODEL"})).fails("simulator", "jax")
 
 
+def test_the_model_has_the_machines_memory(machine):
+    machine.file("/proc/meminfo", "MemTotal: 8388608 kB\nMemAvailable: 4194304 kB\n")
+    bench = Bench("ipu", machine, vendors.ipu(machine, 0))
+    bench.set_up(simulated=1)
+    assert bench.verify(min_free_memory="4GiB")["device-memory"] == 8192
+    bench.fails("device-busy", min_free_memory="5GiB")
+
+
 def test_the_model_needs_the_sdk(machine):
     Bench("ipu", machine).after_setup_with(simulated_devices=2).fails("driver-missing")
 

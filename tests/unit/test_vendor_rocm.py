@@ -66,6 +66,16 @@ def test_frameworks(rocm, framework):
     rocm.fails("framework-cpu-only", framework)
 
 
+def test_a_framework_with_another_count_has_the_fullest_gpu_or_parts_of_unknown_size(machine):
+    bench = Bench("rocm", machine, vendors.rocm(machine, 2)).install("torch")
+    machine.file("/sys/class/drm/renderD129/device/product_name", "Synthetic Instinct 0")
+    machine.file("/sys/class/drm/renderD129/device/mem_info_vram_used", str(4 << 30))
+    bench.set(**vendors.behaviour(torch={"build": {"hip": "6.2"}, "devices": 1}))
+    assert bench.verify("torch", min_free_memory="90%")["report"]["devices"][0]["free-memory"] == 61440
+    bench.set(**vendors.behaviour(torch={"build": {"hip": "6.2"}, "devices": 4}))
+    assert "remove min-free-memory" in bench.fails("wrong-device", "torch", min_free_memory="90%")
+
+
 def test_a_build_without_this_architecture(rocm):
     torch = {"build": {"hip": "6.2"}, "on_init": "raise RuntimeError('HIP error: invalid device function')"}
     assert "gfx942" in rocm.install("torch").set(**vendors.behaviour(torch=torch)).fails("framework-error", "torch")

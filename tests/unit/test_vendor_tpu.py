@@ -80,6 +80,15 @@ def test_jax_names_and_counts_a_chip_that_is_too_new_to_know(machine):
     bench.fails("wrong-device", "jax", device_name="*v6e")
 
 
+@pytest.mark.parametrize("framework", ["none", "jax"])
+def test_a_chip_of_unknown_size_meets_a_share_of_its_memory_but_no_size(machine, framework):
+    bench = Bench("tpu", machine, vendors.tpu(machine, 2, 0x1234)).install("jax").set(TPU_VISIBLE_CHIPS="0,1")
+    assert bench.verify(framework, min_free_memory="100%")["device-count"] == 2 and not bench.warnings
+    assert "as a share" in bench.fails("wrong-device", framework, min_free_memory="1GiB")
+    with held(machine.path("/dev/vfio/1")):
+        bench.fails("device-busy", framework, min_free_memory="1%")
+
+
 def test_only_chips_with_a_node_and_in_the_mask_count(tpu, machine):
     machine.path("/dev/vfio/3").unlink()
     assert "with a device node here: 3" in tpu.fails("too-few-devices", min_devices=4)

@@ -46,6 +46,9 @@ class Device:
     details: dict[str, object] = field(default_factory=dict)  # added to the `report` output
     name_is_known: bool = True  # if not, a framework may supply it
 
+    def title(self, noun: str) -> str:
+        return f"{noun} {self.id} ({self.name})"
+
 
 @dataclass
 class Inventory:

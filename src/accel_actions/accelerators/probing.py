@@ -60,7 +60,7 @@ def take_memory_tests(inventory: Inventory, tests: Sequence[DeviceTest], noun: s
     """Records each test on the device at its index. A wrong value is final; a failed call may be the runtime's own."""
     for test in tests:
         device = inventory.devices[test["index"]]
-        title = f"{noun} {device.id} ({device.name})"
+        title = device.title(noun)
         if "error" in test:
             device.faults.append(faults.doubtful(_failed_call(title, device, test["error"])))
         elif test["is_right"]:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from accel_actions.accelerators import faults
+from accel_actions.accelerators.base import Accelerator
 from accel_actions.accelerators.inventory import Device, Fault, Inventory
 from accel_actions.options import Kind
 
@@ -42,10 +43,13 @@ class Requirements:
     free_memory: Memory | None = None
     name: str = ""
 
-    def faults(self, inventory: Inventory, noun: str, *, provisional: bool = False) -> list[Fault]:
-        """A provisional check leaves out what a framework may yet correct: the count, and names that are unknown."""
-        found = [fault for device in inventory.devices for fault in self.faults_of(device, noun, provisional)]
-        return found if provisional else found + self.too_few(len(inventory.devices), "The driver", inventory, noun)
+    def faults(self, inventory: Inventory, vendor: Accelerator, *, provisional: bool = False) -> list[Fault]:
+        """A provisional check leaves out what a framework may yet correct: the count, and whatever is unknown."""
+        found = [fault for device in inventory.devices for fault in self.faults_of(device, vendor.noun, provisional)]
+        unmeasured = [fault for device in inventory.devices for fault in self.unmeasured(device, vendor)]
+        if provisional:
+            return found + [fault for fault in unmeasured if fault.cause == "device-busy"]
+        return found + unmeasured + self.too_few(len(inventory.devices), "The driver", inventory, vendor.noun)
 
     def faults_of(self, device: Device, noun: str, provisional: bool = False) -> list[Fault]:
         """`wrong-device` for a device that will never do, and `device-busy` for one that may later."""
@@ -57,10 +61,20 @@ class Requirements:
         remedy = "find the missing devices or widen the mask; if the runner is meant to be so, change runs-on."
         return [Fault("too-few-devices", problem, inventory.notes, remedy)] if count < self.count else []
 
-    def unchecked(self, inventory: Inventory, noun: str) -> list[str]:
-        unknown = [device for device in inventory.devices if self.free_memory and device.free_memory is None]
-        text = "does not report its free memory, so min-free-memory was not checked."
-        return [f"{noun} {device.id} ({device.name}) {text}" for device in unknown]
+    def unmeasured(self, device: Device, vendor: Accelerator) -> list[Fault]:
+        """Memory that cannot be read is not taken to be free. Ask only after a test, which may bring a reading."""
+        if not self.free_memory or None not in (device.memory, device.free_memory):
+            return []
+        problem = f"{device.title(vendor.noun)} does not say how much memory is free"
+        problem += f", and the job needs {self.free_memory.text}"
+        if device.holders:
+            return [faults.busy(problem, device.holders)]
+        if vendor.devices.exclusive and self.free_memory.share:  # nobody holds it, so all of it is free
+            return []
+        remedy = (
+            "give min-free-memory as a share, such as 90%." if vendor.devices.exclusive else "remove min-free-memory."
+        )
+        return [Fault("wrong-device", problem, (), remedy, fix_in="workflow")]
 
     def _wrong_name(self, device: Device, noun: str) -> Fault | None:
         name, pattern = device.name.lower(), self.name.lower()
@@ -74,7 +88,7 @@ class Requirements:
     def _too_little_memory(self, device: Device, noun: str) -> Fault | None:
         if not self.free_memory:
             return None
-        title, needed = f"{noun} {device.id} ({device.name})", self.free_memory.of(device)
+        title, needed = device.title(noun), self.free_memory.of(device)
         need = f"the job needs {self.free_memory.text} ({needed:.0f} MiB)"
         if device.memory is not None and device.memory < needed:
             problem = f"{title} has {device.memory} MiB in all, and {need}"

@@ -26,15 +26,16 @@ def correct(inventory: Inventory, proof: Proof, noun: str) -> None:
             inventory.warnings.append(f"{len(listed)} {noun}s are listed, but {proof.framework} sees {count}.")
             inventory.notes.append(inventory.warnings[-1])
         inventory.faults = inventory.all_faults
-        inventory.devices = [_one_of(listed, index, noun) for index in range(count)]
+        inventory.devices = [_one_of(listed, index, count, noun) for index in range(count)]
     for device, name in zip(inventory.devices, proof.names):
         if name and not device.name_is_known:
             device.name, device.name_is_known = name, True
 
 
-def _one_of(listed: list[Device], index: int, noun: str) -> Device:
-    """Which of the listed devices it is, or is a part of, cannot be told."""
-    if len({(device.name, device.architecture) for device in listed}) == 1:
-        alike = listed[0]
-        return Device(index, alike.name, architecture=alike.architecture, name_is_known=alike.name_is_known)
-    return Device(index, f"unknown {noun}", name_is_known=False)
+def _one_of(listed: list[Device], index: int, count: int, noun: str) -> Device:
+    """Which of the listed devices it is, or is a part of, cannot be told. If it is a whole one, assume the fullest."""
+    if len({(device.name, device.architecture) for device in listed}) != 1:
+        return Device(index, f"unknown {noun}", name_is_known=False)
+    alike = min(listed, key=lambda device: device.free_memory or 0)
+    memory = (alike.memory, alike.free_memory) if count < len(listed) else (None, None)
+    return Device(index, alike.name, *memory, alike.architecture, name_is_known=alike.name_is_known)

@@ -89,16 +89,17 @@ class _Verification:
         self.findings.packages = surroundings.packages(self._vendor, python)
         names = frameworks.in_use(named, self._job, python)
         checks = [FrameworkCheck(name, self._vendor, self._job, python, children) for name in names]
-        if not self._vendor.devices.exclusive:  # or else even an import may take the device
+        # Even an import may take an exclusive device, or open one and so pass for a holder of its memory.
+        devices = self._vendor.devices
+        if not devices.exclusive and (devices.knows_holders or not self._options.min_free_memory):
             for check in checks:
                 check.start_importing()
-        provisional = bool(checks) and not self._vendor.devices.listing_is_final
+        provisional = bool(checks) and not devices.listing_is_final
         inventory = self._when_free(lambda: self._check_devices(provisional))
         for check in checks:
             self.findings.proofs.append(self._check_framework(check, inventory, was_named=check.name in named))
         self.findings.checking = "requirements"
-        _require(self._requirements.faults(inventory, self._vendor.noun))
-        inventory.warnings += self._requirements.unchecked(inventory, self._vendor.noun)
+        _require(self._requirements.faults(inventory, self._vendor))
 
     def _check_devices(self, provisional: bool) -> Inventory:
         """A provisional check leaves its doubts for a framework to settle."""
@@ -106,7 +107,7 @@ class _Verification:
         inventory = self.findings.inventory = self._vendor.devices.inventory(self._job, self._deadline, compute=True)
         _require(inventory.all_faults, Weight.FINAL if provisional else Weight.DOUBT)
         self.findings.checking = "requirements"
-        _require(self._requirements.faults(inventory, self._vendor.noun, provisional=provisional))
+        _require(self._requirements.faults(inventory, self._vendor, provisional=provisional))
         return inventory
 
     def _check_framework(self, check: FrameworkCheck, inventory: Inventory, was_named: bool) -> Proof:

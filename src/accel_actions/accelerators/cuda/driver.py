@@ -101,7 +101,7 @@ def _take_test(device: Device, test: DeviceTest, compute: bool) -> None:
     if "error" in test:
         device.faults.append(errors.of_device(device, test["error"]))
     elif not test["is_right"]:
-        problem = f"{health.title(device)} failed a test kernel"
+        problem = f"{device.title('GPU')} failed a test kernel"
         device.faults.append(faults.wrong_value(problem, "The kernel ran, but its result is wrong."))
     elif compute:
         device.passed = "test kernel"

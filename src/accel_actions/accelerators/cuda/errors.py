@@ -55,7 +55,7 @@ _KNOWN: dict[tuple[int, ...], tuple[Cause, str, str]] = {
 
 
 def of_device(device: Device, error: CallError) -> Fault:
-    title, symptom = health.title(device), probing.symptom(error)
+    title, symptom = device.title("GPU"), probing.symptom(error)
     if error["code"] == _OUT_OF_MEMORY:
         return faults.busy(f"{title} is out of memory", device.holders, symptom)
     # Older drivers call a GPU that is taken an invalid device.

@@ -26,13 +26,9 @@ _XID_SECONDS, _XID_LINES = 3600, 20
 _HARMLESS_XIDS = (13, 31, 43, 45, 63, 68, 92)  # a program's own errors, and mere notices
 
 
-def title(device: Device) -> str:
-    return f"GPU {device.id} ({device.name})"
-
-
 def take_readings(device: Device, health: Health) -> None:
     def found(problem: str, weight: Weight, *evidence: str, remedy: str = RESET) -> None:
-        device.faults.append(Fault("device-unhealthy", f"{title(device)} {problem}", evidence, remedy, weight))
+        device.faults.append(Fault("device-unhealthy", f"{device.title('GPU')} {problem}", evidence, remedy, weight))
 
     if "state" in health:
         found(STATES[health["state"]], Weight.FINAL, f"NVML answers with error {health['state']}.")
@@ -58,5 +54,5 @@ def add_xid_lines(inventory: Inventory) -> None:
     for device in inventory.devices:
         found = (re.search(rf".*\((?:PCI:)?{device.details.get('address')}\S*\): (\d+).*", line) for line in lines)
         if serious := [xid[0] for xid in found if xid and int(xid[1]) not in _HARMLESS_XIDS]:
-            problem = f"{title(device)} has logged an error in the last hour"
+            problem = f"{device.title('GPU')} has logged an error in the last hour"
             device.faults.append(Fault("device-unhealthy", problem, serious[-3:], weight=Weight.WARNING))

@@ -7,6 +7,7 @@ import re
 from accel_actions.accelerators import blame, faults
 from accel_actions.accelerators.inventory import Device, Fault, Inventory
 from accel_actions.job import Job
+from accel_actions.system import host
 
 _TF_FLAG = "--use_ipu_model"
 # Each variable, the framework that reads it, and the values that turn the model on.
@@ -38,7 +39,8 @@ def switches_on(job: Job, framework: str = "") -> list[str]:
 
 
 def inventory(job: Job) -> Inventory:
-    inventory = Inventory([Device(index, "IPU model") for index in range(count(job))], simulated=True)
+    memory = host.memory()
+    inventory = Inventory([Device(index, "IPU model", *memory) for index in range(count(job))], simulated=True)
     if not job.which("popc"):
         problem = "The IPU model is part of the Poplar SDK, which is not enabled"
         remedy = "use an image that has the SDK, or give setup-accelerator its sdk-path."
