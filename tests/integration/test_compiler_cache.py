@@ -284,7 +284,8 @@ def test_jobs_at_once_a_kill_and_a_damaged_cache(new_pod, scratch):
     everything = "for f in *.c; do cc -DR='\"right\"' -c $f; done; cc *.o && ./a.out"
     for pod in pods:
         write_files(pod.workspace, files)
-    running = [pod.start(["setsid", "sh", "-ec", everything]) for pod in pods]
+    scripts = ["while :; do for f in f?.c; do cc -c $f; done; done", everything, everything]
+    running = [pod.start(["setsid", "sh", "-ec", script]) for pod, script in zip(pods, scripts)]
     wait_until((pods[0].workspace / "f1.o").exists)
     os.killpg(running[0].process.pid, signal.SIGKILL)
     assert [step.finish().stdout for step in running] == ["", "right", "right"]

@@ -5,6 +5,7 @@ import signal
 import ssl
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -105,7 +106,8 @@ def test_a_job_with_no_python_is_told_to_get_one(job, scratch):
 
 def test_a_terminal_shows_progress(job, github, scratch):
     github.release("v1", [make_wheel(scratch / "published", NAME, size=2**21)])
-    github.rate = 2**22
+    has_shown = threading.Event()
+    github.faults["storage"] = [lambda handler: has_shown.wait(60) and handler.serve()]
     ours, theirs = pty.openpty()
     variables = {**job.env, "GITHUB_ACTIONS": "", "GH_TOKEN": TOKEN}
     command = ["sh", job.action / "launcher/launch.sh", "fetch-wheels", "--wheels", "p"]
@@ -115,6 +117,8 @@ def test_a_terminal_shows_progress(job, github, scratch):
         with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
             while data := terminal.read(1000):
                 shown += data
+                if b"of 2.1 MB at" in shown:
+                    has_shown.set()
     assert process.returncode == 0 and b"of 2.1 MB at" in shown and b"\r\x1b[K" in shown
 
 

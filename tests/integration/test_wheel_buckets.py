@@ -222,13 +222,21 @@ def test_with_overwrite_a_race_fails_neither_job(connected, storage, folder):
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL, "rebuilt"])
 def test_an_upload_that_is_stopped_leaves_no_wheel(job, storage, folder, stop):
     wheel = built(job, size=IN_PARTS)
-    with Relay(storage.port, rate=4 * 2**20) as relay:
+    has_stopped = threading.Event()
+
+    def hold(head):
+        if "partNumber=2" in head:
+            has_stopped.wait(60)
+
+    with Relay(storage.port, on_request=hold) as relay:
         running = start_publishing(job, folder, {"AWS_ENDPOINT_URL": relay.url})
-        wait_until(lambda: sum("partNumber" in request for request in relay.requests) == 3)
+        wait_until(lambda: any("partNumber=2" in request for request in relay.requests))
         if stop == "rebuilt":
             os.utime(wheel, (0, 0))
         else:
             running.process.send_signal(stop)
+            relay.rate = 2**21  # the upload must not outrun the signal's handler
+        has_stopped.set()
         step = running.finish()
     assert step.status and storage.names(folder) == []
     if stop != signal.SIGKILL:

@@ -125,15 +125,23 @@ class Storage:
         keys = {"aws_access_key_id": KEY_ID, "aws_secret_access_key": SECRET}
         self.s3 = boto3.Session(**keys).client("s3", "us-east-1", endpoint_url=self.url, config=config)
         deadline = time.monotonic() + 120
-        while True:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
-                    break
+        while not self._is_ready():
             assert time.monotonic() < deadline and self._server.poll() is None, (self.folder / "log").read_text()
             time.sleep(0.1)
-        for bucket in (BUCKET, PUBLIC_BUCKET):
-            self.s3.create_bucket(Bucket=bucket)
-            self.put("first", b"it may take a few tries", bucket)
+
+    def _is_ready(self):
+        """SeaweedFS listens before it can store anything."""
+        from botocore.exceptions import ClientError
+
+        with suppress(ConnectionError, ClientError):
+            for port in (self.port, *[8334] * bool(self.certificate)):
+                socket.create_connection(("127.0.0.1", port)).close()
+            for bucket in (BUCKET, PUBLIC_BUCKET):
+                with suppress(ClientError):  # an earlier try made it
+                    self.s3.create_bucket(Bucket=bucket)
+                self.put("first", b"written", bucket)
+            return True
+        return False
 
 
 class _Relaying(socketserver.BaseRequestHandler):

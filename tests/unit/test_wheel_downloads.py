@@ -261,7 +261,7 @@ def test_a_server_that_allows_few_connections_is_waited_for(fetching, github, al
 def test_one_file_that_keeps_failing_ends_the_step(fetching, github):
     fetching.publish(LARGE)
     broken = github.upload(github.latest, fetching.wheel("q-1-py3-none-any.whl"))
-    github.faults["storage"] = [lambda h: h.reply(500, b"") if github.asset_at(h.path) is broken else h.serve()] * 99
+    github.faults["storage"] = [lambda h: h.reply(500, b"") if github.asset_at(h.path) is broken else h.serve()] * 999
     assert "q-1-" in fetching.fails("download-failed", wheels="p q")
 
 
