@@ -8,7 +8,7 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
-from accel_actions.build_caches.wrapper.settings import SHIMS, Settings, find_program, without_shims, write_whole
+from accel_actions.build_caches.wrapper.settings import Settings, find_program, write_whole
 from accel_actions.build_caches.wrapper.store import STAND_IN, STAND_IN_SCRIPT
 from accel_actions.errors import Failure
 from accel_actions.job import Job
@@ -18,7 +18,8 @@ from accel_actions.system.cache import Cache, digest
 from accel_actions.system.cache_contents import remove_tree
 from accel_actions.system.own_python import module_command
 from accel_actions.system.process import Deadline, run
-from accel_actions.versions import numbers
+from accel_actions.system.shims import SHIMS, without_shims
+from accel_actions.versions import Numbers, dotted, numbers
 
 _OLDEST_CCACHE = (4, 7)
 _CMAKE_LANGUAGES = ("C", "CXX", "CUDA", "HIP")
@@ -107,12 +108,12 @@ def _find_ccache(job: Job, cache: Cache, job_folder: Path, reporter: Reporter) -
             if failure.exit_status != 1:
                 raise
             gave_up.touch()
-            oldest = ".".join(map(str, _OLDEST_CCACHE))
+            oldest = dotted(_OLDEST_CCACHE)
             reporter.warning(f"Compiles are not cached: install ccache {oldest} or newer on the runner.\n{failure}")
     return ""
 
 
-def _version(ccache: str, job: Job) -> tuple[int, ...]:
+def _version(ccache: str, job: Job) -> Numbers:
     with suppress(Failure, OSError):
         printed = run([ccache, "--version"], Deadline(20), job.variables, what="ccache --version").stdout
         if found := re.match(r"ccache version (\d+\.\d+)", printed):

@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from accel_actions.build_caches import jax
-from accel_actions.build_caches.wrapper.settings import SHIMS, TALLY
+from accel_actions.build_caches.wrapper.settings import TALLY
 from accel_actions.results import Table
 from accel_actions.system.cache import Cache
+from accel_actions.system.shims import SHIMS
 
 
 def tables(cache: Cache | None = None) -> list[Table]:

@@ -17,7 +17,7 @@ from accel_actions.wheels.network.connections import in_parallel
 from accel_actions.wheels.network.download import download, size_text
 from accel_actions.wheels.network.remote import Damaged, RemoteFile
 from accel_actions.wheels.offer import Offer
-from accel_actions.wheels.store import Shelf, copy_and_hash, copy_intact, hash_of, partial_file
+from accel_actions.wheels.shelf import Shelf, copy_and_hash, copy_intact, hash_of, partial_file
 from accel_actions.wheels.wheel import Wheel
 
 
@@ -87,9 +87,7 @@ class Delivery:
             if arrival.from_cache:
                 arrival.shelf.count_use()
             else:
-                self._reporter.warning(
-                    f"The cached copy of {arrival.wheel.source} was damaged, so it is fetched again."
-                )
+                self._reporter.warning(f"The cached {arrival.wheel.source} was damaged, so it is fetched again.")
         return arrival.from_cache
 
     def _download(self, arrivals: Sequence[Arrival], stack: ExitStack, in_ranges: bool) -> None:

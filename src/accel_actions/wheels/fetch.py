@@ -25,7 +25,7 @@ from accel_actions.wheels.choosing.python_tags import tags_of
 from accel_actions.wheels.delivery import Arrival, Delivery
 from accel_actions.wheels.network.download import size_text
 from accel_actions.wheels.offer import Offer
-from accel_actions.wheels.store import remove_abandoned
+from accel_actions.wheels.shelf import remove_abandoned
 from accel_actions.wheels.wheel import Wheel
 
 
@@ -80,9 +80,8 @@ def fetch(offer: Offer, job: Job, python: Interpreter, reporter: Reporter) -> Fe
         item for item in chosen if not (request.sdk_tag or projects[item.wheel.project].is_named_in_full(item.wheel))
     ]
     extensions = [item.wheel for item in by_marks if _is_torch_extension(item)]
-    return Fetched(
-        tag, files, folder, all(item.from_cache for item in chosen), _table(offer, chosen, files), extensions
-    )
+    cache_hit = all(item.from_cache for item in chosen)
+    return Fetched(tag, files, folder, cache_hit, _table(offer, chosen, files), extensions)
 
 
 def _is_torch_extension(arrival: Arrival) -> bool:
@@ -110,10 +109,8 @@ def _prepared_folder(path: str) -> Path:
 
 def _check_pin(arrival: Arrival, candidates: ProjectWheels, chooser: Chooser) -> None:
     """For a compiled wheel whose metadata could not be read while choosing."""
-    wheel, objection = (
-        arrival.wheel,
-        chooser.build.pin_objection(arrival.declared.torch_pin if arrival.declared else ()),
-    )
+    wheel, declared = arrival.wheel, arrival.declared
+    objection = declared and chooser.build.pin_objection(declared.torch_pin)
     if objection and not (wheel.is_pure or candidates.is_named_in_full(wheel)):
         raise refusals.nothing_fits({wheel: objection}, chooser.python, chooser.build)
 

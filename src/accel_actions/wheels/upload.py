@@ -12,7 +12,7 @@ from accel_actions.options import without_comments
 from accel_actions.wheels.contents import damage_in, declared_in
 from accel_actions.wheels.local import files_matching, no_match
 from accel_actions.wheels.network.connections import in_parallel
-from accel_actions.wheels.store import hash_of
+from accel_actions.wheels.shelf import hash_of
 from accel_actions.wheels.wheel import NAME_FORM, read_name
 
 

@@ -7,7 +7,8 @@ import signal
 import sys
 
 from accel_actions.build_caches.wrapper.command import compile_in
-from accel_actions.build_caches.wrapper.settings import SHIMS, Settings, find_program, without_shims
+from accel_actions.build_caches.wrapper.settings import Settings, find_program
+from accel_actions.system.shims import SHIMS, without_shims
 
 
 def main(job_folder: str, *command: str) -> int:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from accel_actions.build_caches.wrapper import headers
 from accel_actions.build_caches.wrapper.command import Compile
-from accel_actions.build_caches.wrapper.plan import Plan, UncacheableError, plan_for
+from accel_actions.build_caches.wrapper.dry_run import DryRun, UncacheableError, dry_run_of
 from accel_actions.build_caches.wrapper.settings import Settings
 from accel_actions.build_caches.wrapper.store import OBJECT, Store
 
@@ -31,26 +31,26 @@ class Record(NamedTuple):
 def compile_cached(call: Compile, settings: Settings) -> int | None:
     """The exit status, or None if the call has yet to be run, as it cannot be cached."""
     with suppress(UncacheableError, OSError), tempfile.TemporaryDirectory(prefix="accel-compile-") as scratch:
-        plan = plan_for(call, scratch, settings.job_folder)
-        plan.folders.link_in(scratch)
-        store = Store(settings, scratch, plan.key)
-        store.write(_WHEREABOUTS, plan.folders.whereabouts())
+        dry = dry_run_of(call, scratch, settings.job_folder)
+        dry.folders.link_in(scratch)
+        store = Store(settings, scratch, dry.key)
+        store.write(_WHEREABOUTS, dry.folders.whereabouts())
         may_read_trusted = settings.trusted_store and not os.environ.get("CCACHE_DIR")
         for trusted in (True, False) if may_read_trusted else (False,):
-            if _reuse(call, plan, scratch, store.get(trusted=trusted)):
+            if _reuse(call, dry, scratch, store.get(trusted=trusted)):
                 settings.tally("hit")
                 return 0
-        return _compile(call, plan, scratch, store, settings)
+        return _compile(call, dry, scratch, store, settings)
     return None
 
 
-def _reuse(call: Compile, plan: Plan, scratch: str, stored: bytes) -> bool:
+def _reuse(call: Compile, dry: DryRun, scratch: str, stored: bytes) -> bool:
     try:
         record = Record(*json.loads(stored))
     except ValueError:
         return False
-    files = [plan.folders.real(file) for file in record.files]
-    if _rivals(plan, files, record.probed) != record.rivals:
+    files = [dry.folders.real(file) for file in record.files]
+    if _rivals(dry, files, record.probed) != record.rivals:
         return False
     headers.write_depfile(call, files)
     draft = f"{call.output}.{os.getpid()}"
@@ -60,19 +60,19 @@ def _reuse(call: Compile, plan: Plan, scratch: str, stored: bytes) -> bool:
     return True
 
 
-def _compile(call: Compile, plan: Plan, scratch: str, store: Store, settings: Settings) -> int:
+def _compile(call: Compile, dry: DryRun, scratch: str, store: Store, settings: Settings) -> int:
     depfile, included = os.path.join(scratch, "real.d"), os.path.join(scratch, "included")
     command = [*os.environ.get("CCACHE_PREFIX", "").split(), call.compiler, *call.arguments, "-o", call.output]
-    command += ["-MD", "-MF", depfile, "-MT", "object", *(["-fpch-deps"] if plan.is_gcc else [])]
+    command += ["-MD", "-MF", depfile, "-MT", "object", *(["-fpch-deps"] if dry.is_gcc else [])]
     variables = {**os.environ, "TMPDIR": scratch}
-    if plan.clang_passes > 1:  # its depfile has the host's pass alone
+    if dry.clang_passes > 1:  # its depfile has the host's pass alone
         variables.update(CC_PRINT_HEADERS="1", CC_PRINT_HEADERS_FILE=included)
     done = subprocess.run(command, env=variables, capture_output=True, close_fds=False)  # make's job server stays open
     if done.returncode:
         _show(done.stdout, done.stderr)
         return done.returncode if done.returncode > 0 else 128 - done.returncode
     files = headers.read_depfile(depfile)
-    if plan.clang_passes > 1:
+    if dry.clang_passes > 1:
         with open(included, "rb") as stream:
             files += os.fsdecode(stream.read()).splitlines()
     files = [file for file in dict.fromkeys([call.source, *files]) if not file.startswith(scratch)]
@@ -80,34 +80,34 @@ def _compile(call: Compile, plan: Plan, scratch: str, store: Store, settings: Se
     _show(done.stdout, done.stderr)
     outcome = "uncacheable"
     with suppress(UncacheableError, OSError):
-        _keep(call, plan, scratch, store, files, done)
+        _keep(call, dry, scratch, store, files, done)
         outcome = "miss"
     settings.tally(outcome)
     return 0
 
 
 def _keep(
-    call: Compile, plan: Plan, scratch: str, store: Store, files: list[str], done: subprocess.CompletedProcess[bytes]
+    call: Compile, dry: DryRun, scratch: str, store: Store, files: list[str], done: subprocess.CompletedProcess[bytes]
 ) -> None:
     own = (os.environ.get("GITHUB_WORKSPACE"), os.getcwd(), os.path.dirname(os.path.abspath(call.source)))
     found = headers.scan(files, tuple(f"{folder}/" for folder in own if folder))
-    probed = found.probed + headers.precompiled_names(call.source, plan.forced_includes)
-    portable = [plan.folders.portable(file) for file in files]
-    rivals = _rivals(plan, [plan.folders.real(file) for file in portable], probed)
+    probed = found.probed + headers.precompiled_names(call.source, dry.forced_includes)
+    portable = [dry.folders.portable(file) for file in files]
+    rivals = _rivals(dry, [dry.folders.real(file) for file in portable], probed)
     record = Record(os.fsdecode(done.stdout), os.fsdecode(done.stderr), portable, probed, rivals)
     shutil.copyfile(call.output, os.path.join(scratch, OBJECT))
     if found.embeds_files or any(os.stat(file).st_ctime_ns >= store.began for file in files):  # it changed meanwhile
         raise UncacheableError
     # What a precompiled header read is listed only if it was made with -MD, and then the header itself is too.
     listed = {os.path.abspath(file) for file in files}
-    if any(os.path.abspath(plan.folders.real(name[:-4])) not in listed for name in rivals if name.endswith(".gch")):
+    if any(os.path.abspath(dry.folders.real(name[:-4])) not in listed for name in rivals if name.endswith(".gch")):
         raise UncacheableError
     stays_here = found.uses_own_path or any(map(os.path.isabs, portable))
     store.put(json.dumps(record), [*portable, *([_WHEREABOUTS] if stays_here else [])])
 
 
-def _rivals(plan: Plan, files: list[str], probed: list[str]) -> list[str]:
-    return sorted(set(map(plan.folders.portable, headers.rivals(files, probed, plan.search_path))))
+def _rivals(dry: DryRun, files: list[str], probed: list[str]) -> list[str]:
+    return sorted(set(map(dry.folders.portable, headers.rivals(files, probed, dry.search_path))))
 
 
 def _show(stdout: bytes, stderr: bytes) -> None:

@@ -6,7 +6,6 @@ import os
 from contextlib import suppress
 from typing import Iterable, NamedTuple
 
-SHIMS = "compiler-shims"
 TALLY = "compiles"  # the first letter of each outcome
 _FILE = "settings"
 
@@ -37,10 +36,6 @@ class Settings(NamedTuple):
         for folder in (self.job_folder, os.path.dirname(self.store)):
             with suppress(OSError), open(os.path.join(folder, TALLY), "a") as stream:
                 stream.write(outcome[0])
-
-
-def without_shims(folders: Iterable[str]) -> list[str]:
-    return [folder for folder in folders if not folder.endswith(SHIMS)]
 
 
 def find_program(name: str, folders: Iterable[str]) -> str:

@@ -30,15 +30,14 @@ class Client:
     """`authorization` is sent to the origin of `home`, and nowhere else."""
 
     def __init__(self, home: str, authorization: str, access_remedy: str, connections: int = 8) -> None:
-        self.home = home
+        self._home = home
         self.connections = connections
-        self.adapter = TrustingAdapter(pool_maxsize=connections)
         self._authorization = authorization
         self._access_remedy = access_remedy
         self._session = requests.Session()
         self._session.headers["User-Agent"] = f"accel-actions/{__version__}"
         for scheme in ("http://", "https://"):
-            self._session.mount(scheme, self.adapter)
+            self._session.mount(scheme, TrustingAdapter(pool_maxsize=connections))
 
     @contextmanager
     def get(self, url: str, headers: Mapping[str, str]) -> Iterator[requests.Response]:
@@ -64,7 +63,7 @@ class Client:
         raise Failure("unexpected-answer", f"{host_of(url)} redirects without end", fix_in="runner")
 
     def _is_home(self, url: str) -> bool:
-        return origin(url) == origin(self.home)
+        return origin(url) == origin(self._home)
 
     def _authorise(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if self._authorization and self._is_home(request.url or ""):

@@ -32,12 +32,8 @@ class Artifact:
 class Artifacts(Source):
     def __init__(self, request: WheelRequest, reporter: Reporter) -> None:
         self._request, self._reporter = request, reporter
-        self._api = GitHubApi(request, "actions", reporter)
+        self.client = self._api = GitHubApi(request, "actions", reporter)
         self._run = f"run {request.run_id} of {request.repository}"
-
-    @property
-    def client(self) -> GitHubApi:
-        return self._api
 
     def list(self) -> Listing:
         artifacts = self._matching()

@@ -32,9 +32,7 @@ class Listing:
 
 
 class Source(Protocol):
-    @property
-    def client(self) -> Client:
-        """Downloads the files, with this source's credentials and no other's."""
+    client: Client  # downloads the files, with this source's credentials and no other's
 
     def list(self) -> Listing: ...
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.wheels.buckets.address import read_address
@@ -20,10 +18,8 @@ class BucketFolder(Source):
     def __init__(self, request: WheelRequest, job: Job) -> None:
         self._input = request.input("from")
         self._folder = StorageFolder(read_address(request.from_, self._input), job, request.cache_dir)
-
-    @cached_property
-    def client(self) -> Client:
-        return Client(self._folder.s3.meta.endpoint_url, "", "use keys that may read the folder's files.", _CONNECTIONS)
+        remedy = "use keys that may read the folder's files."
+        self.client = Client(self._folder.s3.meta.endpoint_url, "", remedy, _CONNECTIONS)
 
     def list(self) -> Listing:
         stored, subfolders = self._folder.list(or_as_anyone=True)

@@ -33,20 +33,15 @@ class Page(Source):
         self._shown = re.sub("[?#].*", "", self._url)  # its query may be a signature
         self._input, self._reporter = request.input("from"), reporter
         remedy = f"put USER:PASSWORD@ before the host in {self._input}, from a secret, or add the host to ~/.netrc."
-        self._client = Client(self._url, _authorization(request.from_), remedy)
-
-    @property
-    def client(self) -> Client:
-        return self._client
+        self.client = Client(self._url, _authorization(request.from_), remedy)
 
     def list(self) -> Listing:
         if urlsplit(self._url).path.endswith(".whl"):
             items = [_listed(self._url, {})]
         else:
             items = [*self._linked(*retrying(self._shown, self._read, self._reporter))]
-        return Listing(
-            self._shown, _settled(items), f"set {self._input} to the page that links to the wheels themselves"
-        )
+        elsewhere = f"set {self._input} to the page that links to the wheels themselves"
+        return Listing(self._shown, _settled(items), elsewhere)
 
     def locate(self, item: Listed) -> RemoteFile:
         file = item.file
@@ -54,7 +49,7 @@ class Page(Source):
             problem = f"{self._shown} links to {file.name} without TLS and without a hash"
             raise Failure("unexpected-answer", problem, remedy="have the page link to it by https, or add its hash.")
         try:
-            live = look_at(file, self._client, self._reporter)
+            live = look_at(file, self.client, self._reporter)
         except ServerRefusal as refusal:
             refusal.evidence.insert(0, f"{self._shown} links to {file.name}.")
             raise
@@ -67,7 +62,7 @@ class Page(Source):
     def _read(self) -> tuple[str, str]:
         """The page's address after redirects, and its text."""
         try:
-            with self._client.get(self._url, _HEADERS) as response:
+            with self.client.get(self._url, _HEADERS) as response:
                 body = bytearray()
                 for block in response.iter_content(2**18):
                     body += block

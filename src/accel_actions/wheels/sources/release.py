@@ -36,22 +36,19 @@ class Release:
 class Releases(Source):
     def __init__(self, request: WheelRequest, reporter: Reporter) -> None:
         self._request = request
-        self._api = GitHubApi(request, "contents", reporter)
+        self.client = self._api = GitHubApi(request, "contents", reporter)
         self._url = f"{self._api.repository_url}/releases"
         self._exact_tag = re.sub("^refs/tags/", "", request.tag)
-        self._wants_latest = request.wants_latest
         # Git allows none of a glob's characters in a tag.
-        self._glob = "*" if self._wants_latest else self._exact_tag if re.search(r"[*?\[]", request.tag) else ""
-
-    @property
-    def client(self) -> GitHubApi:
-        return self._api
+        self._glob = "*" if request.wants_latest else self._exact_tag if re.search(r"[*?\[]", request.tag) else ""
 
     def list(self) -> Listing:
         request = self._request
         try:
             direct = self._ask_directly()
-            release = direct or self._search()
+            release = direct or next(filter(self._is_wanted, self._all), None)
+            if not release:
+                raise self._no_release()
             items = [*self._assets(release)]
             if self._glob and _may_have_variants(release, items):
                 for other in self._newest(pages=1) if direct else self._all:
@@ -64,21 +61,15 @@ class Releases(Source):
 
     def _ask_directly(self) -> Release | None:
         """The publisher can choose which release is the latest, so that is never worked out from the list."""
-        if self._glob and (self._request.prerelease or not self._wants_latest):
+        if self._glob and (self._request.prerelease or not self._request.wants_latest):
             return None
-        path = "latest" if self._wants_latest else f"tags/{quote(self._exact_tag, safe='')}"
+        path = "latest" if self._request.wants_latest else f"tags/{quote(self._exact_tag, safe='')}"
         try:
             return self._api.read(f"{self._url}/{path}", _release)[0]
         except ServerRefusal as refusal:
             if refusal.status != 404:
                 raise
         return None
-
-    def _search(self) -> Release:
-        found = next(filter(self._is_wanted, self._all), None)
-        if not found:
-            raise self._no_release()
-        return found
 
     @cached_property
     def _all(self) -> Sequence[Release]:

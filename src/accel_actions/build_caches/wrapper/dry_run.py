@@ -16,7 +16,8 @@ from typing import Iterator, NamedTuple
 from accel_actions.build_caches.wrapper.command import Compile
 from accel_actions.build_caches.wrapper.folders import Folders
 from accel_actions.build_caches.wrapper.headers import NAMES_ITS_FILE
-from accel_actions.build_caches.wrapper.settings import SHIMS, find_program, write_whole
+from accel_actions.build_caches.wrapper.settings import find_program, write_whole
+from accel_actions.system.shims import SHIMS
 
 _WORD = re.compile(r'(?:"(?:\\.|[^"\\])*"|[^\s"])+')
 _OPTION_AND_PATH = re.compile(r"(-[ILB]|-i(?:system|quote|dirafter)|-(?!D)[\w-]+=|)(.*)", re.DOTALL)
@@ -37,7 +38,7 @@ class UncacheableError(Exception):
     pass
 
 
-class Plan(NamedTuple):
+class DryRun(NamedTuple):
     key: str
     folders: Folders
     search_path: list[str]  # every folder that the command names, of which some are searched for headers
@@ -46,9 +47,8 @@ class Plan(NamedTuple):
     clang_passes: int
 
 
-def plan_for(call: Compile, scratch: str, job_folder: str) -> Plan:
-    dry_run = "--dryrun" if call.is_nvcc else "-###"
-    commands = list(_commands([call.compiler, *call.arguments, dry_run], scratch))
+def dry_run_of(call: Compile, scratch: str, job_folder: str) -> DryRun:
+    commands = list(_commands([call.compiler, *call.arguments, "--dryrun" if call.is_nvcc else "-###"], scratch))
     # (text, path): the text counts as it is, and the path by what it holds or where it leads.
     parts = [(word, "") for word in call.arguments if "/" not in word]
     parts += [(name, entry or ".") for name in _INCLUDE_VARIABLES for entry in _entries(name)]
@@ -78,7 +78,7 @@ def plan_for(call: Compile, scratch: str, job_folder: str) -> Plan:
     clang_passes = sum("-cc1" in command for command in commands)
     if not (call.is_nvcc or is_gcc or clang_passes):
         raise UncacheableError
-    return Plan(hashlib.sha256(ascii(facts).encode()).hexdigest(), folders, named, forced, is_gcc, clang_passes)
+    return DryRun(hashlib.sha256(ascii(facts).encode()).hexdigest(), folders, named, forced, is_gcc, clang_passes)
 
 
 def _commands(dry_run: list[str], scratch: str) -> Iterator[list[str]]:
