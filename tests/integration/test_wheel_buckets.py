@@ -191,19 +191,37 @@ def test_a_slow_job_of_a_matrix_does_not_leave_its_stale_page(connected, storage
     assert sha256(fetch(slow, folder, wheels="p2").ok().outputs["files"]) == sha256(wheels[2])
 
 
-@pytest.mark.parametrize("size", [0, IN_PARTS])
-def test_of_two_jobs_that_race_for_a_name_the_second_is_refused(connected, storage, folder, size):
+@pytest.mark.parametrize(
+    ("storage", "size", "moment"),
+    [
+        ("seaweedfs", 0, "PUT"),
+        ("seaweedfs", IN_PARTS, r"POST \S+uploadId"),
+        ("rclone", IN_PARTS, r"POST \S+uploads"),
+    ],
+    indirect=["storage"],
+)
+def test_of_two_jobs_that_race_for_a_name_the_second_is_refused(connected, storage, folder, size, moment):
     first, second = connected("first"), connected("second")
     winner, _, raced = built(first), built(second, size=size), []
 
     def race(head):
-        if head.startswith(("PUT", "POST")) and not raced:
+        if re.match(moment, head) and not raced:
             raced.append(publish(first, folder).ok())
 
     with Relay(storage.port, on_request=race) as relay:
         assert "same time" in publish(second, folder, {"AWS_ENDPOINT_URL": relay.url}).failed("name-taken").error
     assert storage.get(f"{folder}/{NAME}") == winner.read_bytes()
     assert links(storage, folder) == {quote(NAME): sha256(winner)}
+
+
+def test_a_job_whose_wheel_is_replaced_before_it_ends_fails(job, storage, folder):
+    def race(head):
+        if re.match(r"PUT \S+index.html", head):
+            storage.s3.put_object(Bucket=BUCKET, Key=f"{folder}/{NAME}", Body=b"other", Metadata={"sha256": "0" * 64})
+
+    built(job)
+    with Relay(storage.port, on_request=race) as relay:
+        assert "same time" in publish(job, folder, {"AWS_ENDPOINT_URL": relay.url}).failed("name-taken").error
 
 
 def test_with_overwrite_a_race_fails_neither_job(connected, storage, folder):

@@ -6,7 +6,6 @@ import io
 import re
 import zipfile
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from email.parser import BytesHeaderParser
@@ -18,6 +17,7 @@ from packaging.version import Version
 
 from accel_actions.errors import Failure
 from accel_actions.versions import Numbers, numbers
+from accel_actions.wheels.network.connections import in_parallel
 from accel_actions.wheels.wheel import Wheel
 
 _THREADS = 4
@@ -94,8 +94,7 @@ def damage_in(file: Path) -> str:
                         pass
 
     try:
-        with ThreadPoolExecutor(_THREADS) as pool:
-            list(pool.map(read, range(_THREADS)))
+        in_parallel(read, range(_THREADS))
     except (*BROKEN_ARCHIVE, OSError) as error:  # a damaged offset makes a seek fail
         return str(error) or type(error).__name__
     return ""

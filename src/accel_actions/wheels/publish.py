@@ -34,9 +34,9 @@ def publish(uploads: Sequence[Upload], folder: StorageFolder, overwrite: bool, r
         reporter.info(f"Uploading {size_text(sum(upload.size for upload in needed))} to {folder.address}")
         with reporter.working("Uploading"):
             beaten = writer.upload(needed, overwrite)
-    after = {**before, **dict(zip(needed, in_parallel(lambda upload: _stored(folder, upload), needed)))}
-    _write_page(folder, writer, {upload.name: stored for upload, stored in after.items() if stored})
-    lost = [upload for upload, stored in after.items() if not stored or stored.sha256 != upload.sha256]
+    known = {upload.name: stored for upload, stored in before.items() if stored and upload not in needed}
+    listed = _write_page(folder, writer, known)
+    lost = [upload for upload in needed if upload.name not in listed or listed[upload.name].sha256 != upload.sha256]
     if lost and not overwrite:
         raise _name_taken(lost, folder, "Another job published it at the same time.")
     written = {upload: "replaced" if before[upload] else "uploaded" for upload in needed if upload not in beaten}
@@ -69,8 +69,8 @@ def _read_page(folder: StorageFolder) -> tuple[str, str | None]:
     return text, answer.get("ETag", "")
 
 
-def _write_page(folder: StorageFolder, writer: Writer, known: dict[str, Stored]) -> None:
-    """Ends only on a page that agrees with a listing made after it was read.
+def _write_page(folder: StorageFolder, writer: Writer, known: dict[str, Stored]) -> dict[str, Stored]:
+    """Ends only on a page that agrees with a listing made after it was read, and gives its wheels.
 
     So whichever job writes last leaves it complete, even where the service ignores conditions.
     """
@@ -80,7 +80,7 @@ def _write_page(folder: StorageFolder, writer: Writer, known: dict[str, Stored])
         known.update(wheels)
         current = page.render(wheels)
         if text == current:
-            return
+            return wheels
         if not writer.replace_text(page.NAME, current, etag):
             writer.has_conditions = attempt < _CONDITIONAL_TRIES
             time.sleep(random.uniform(0, 0.05 * 2**attempt))

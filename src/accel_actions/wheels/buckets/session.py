@@ -48,6 +48,9 @@ class Session:
         with self.explained():
             # Nothing reads the dates, and parsing them would be most of a long listing's time.
             self._session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
+            # It would look into each of some 400 services' folders, three times over, to learn that it knows S3.
+            loader = self._session.get_component("data_loader")
+            loader.list_available_services = lambda type_name: os.listdir(loader.BUILTIN_DATA_PATH)
             self.has_credentials = self._find_credentials()
             self.region = self._region()
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
 from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar
 
 from accel_actions.wheels.buckets.folder import StorageFolder
@@ -17,17 +17,18 @@ _LAST_REQUESTS = ("PutObject", "CompleteMultipartUpload")  # each makes a file a
 _CONDITION_FAILED = (409, 412)
 
 
+class _Beaten(Exception):
+    """Another job has taken the name."""
+
+
 class Writer:
     def __init__(self, folder: StorageFolder) -> None:
         self._folder = folder
         self.has_conditions = folder.session.service.has_conditions
 
     def upload(self, uploads: Sequence[Upload], overwrite: bool) -> list[Upload]:
-        """Gives those that were not written because another job was first, where the service can tell."""
-        # Reading the archives takes about as long as sending them, so it holds up only their appearing.
-        with ThreadPoolExecutor(1) as pool:
-            checked = pool.submit(check_archives, uploads)
-            return self._with_conditions_if_possible(lambda: self._upload(uploads, overwrite, checked))
+        """Gives those that were not written because another job was first."""
+        return self._with_conditions_if_possible(lambda: self._upload(uploads, overwrite))
 
     def replace_text(self, name: str, text: str, etag: str | None) -> bool:
         """False if the service can tell that the file no longer has that ETag. None stands for no file."""
@@ -40,44 +41,53 @@ class Writer:
 
         return self._with_conditions_if_possible(put)
 
-    def _upload(self, uploads: Sequence[Upload], overwrite: bool, checked: Future[None]) -> list[Upload]:
+    def _upload(self, uploads: Sequence[Upload], overwrite: bool) -> list[Upload]:
         from boto3.s3.transfer import TransferConfig, create_transfer_manager
 
         keys = {self._folder.key(upload.name)["Key"]: upload for upload in uploads}
         config = TransferConfig(_PART_SIZE, UPLOAD_CONNECTIONS, _PART_SIZE, preferred_transfer_client="classic")
+        config.max_submission_queue_size = len(keys)  # the queue may not move until the archives have passed
+        passed: Future[None] = Future()
         # On an error or a signal, the manager takes back the parts that it has sent.
-        with self._guarding(keys, overwrite, checked), create_transfer_manager(self._folder.s3, config) as manager:
+        with self._guarding(keys, overwrite, passed), create_transfer_manager(self._folder.s3, config) as manager:
             bucket = self._folder.address.bucket
-            transfers = {
-                upload: manager.upload(str(upload.path), bucket, key, {"Metadata": {"sha256": upload.sha256}})
-                for key, upload in keys.items()
-            }
+            try:
+                transfers = {
+                    upload: manager.upload(str(upload.path), bucket, key, {"Metadata": {"sha256": upload.sha256}})
+                    for key, upload in keys.items()
+                }
+                check_archives(uploads)  # about as slow as sending them, so it holds up only their appearing
+                passed.set_result(None)
+            finally:
+                passed.cancel()
             return [upload for upload, transfer in transfers.items() if not self._unless_beaten(transfer.result)]
 
     @contextmanager
-    def _guarding(self, uploads: Mapping[str, Upload], overwrite: bool, checked: Future[None]) -> Iterator[None]:
+    def _guarding(self, uploads: Mapping[str, Upload], overwrite: bool, passed: Future[None]) -> Iterator[None]:
         """The transfer manager has no way to give a condition, so it is added to the requests themselves."""
 
         def guard(params: dict[str, Any], **_: Any) -> None:
-            checked.result()
-            uploads[params["Key"]].check_unchanged()
-            if self.has_conditions and not overwrite:
+            passed.result()
+            upload = uploads[params["Key"]]
+            upload.check_unchanged()
+            if not overwrite and self._folder.look_at(upload.name):  # a service may lack conditions, or ignore them
+                raise _Beaten
+            if not overwrite and self.has_conditions:
                 params["IfNoneMatch"] = "*"
 
         events = self._folder.s3.meta.events
-        names = [f"before-parameter-build.s3.{request}" for request in _LAST_REQUESTS]
-        for name in names:
-            events.register(name, guard)
-        try:
+        with ExitStack() as stack:
+            for request in _LAST_REQUESTS:
+                events.register(f"before-parameter-build.s3.{request}", guard)
+                stack.callback(events.unregister, f"before-parameter-build.s3.{request}", guard)
             yield
-        finally:
-            for name in names:
-                events.unregister(name, guard)
 
     def _unless_beaten(self, write: Callable[[], object]) -> bool:
         try:
             with self._folder.session.explained():
                 write()
+        except _Beaten:
+            return False
         except StorageError as error:
             if not self.has_conditions or error.status not in _CONDITION_FAILED:
                 raise

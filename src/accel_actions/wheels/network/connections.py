@@ -1,4 +1,4 @@
-"""Network tasks on threads that never hold up our exit, as ThreadPoolExecutor's would on a silent socket."""
+"""Tasks on threads that never hold up our exit, as ThreadPoolExecutor's would on a silent socket or a long read."""
 
 from __future__ import annotations
 
@@ -62,7 +62,6 @@ class Connections:
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T], now_and_then: Task = lambda: None) -> list[R]:
-    """For short requests."""
     connections, results = Connections(8), {}
 
     def call(index: int) -> None:
