@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from accel_actions.workspace.elevatable import stopping
+from accel_actions.workspace.elevatable.family import Ownership
 from tests.support.cleanup import AUTO, EARLIER, Leftovers, isolate, post_pass
 from tests.support.parts import need_namespaces, part
 from tests.support.processes import is_running, wait_until
@@ -120,9 +122,10 @@ ctypes.CDLL(None).pthread_exit(0)
 def test_a_process_that_keeps_forking_does_not_escape(job, neighbour, start, manner):
     code = f"""
 {manner}
+open("../beat", "w").close()
 print(flush=True)
-end = time.time() + 30
-for _ in range(15_000):
+end = time.time() + 60
+for _ in range(30_000):
     time.sleep(0.002)
     open("../beat", "w").close()
     if time.time() > end or os.fork():
@@ -183,7 +186,7 @@ def test_shared_memory_goes_if_only_the_stopped_used_it(job, neighbour, start, s
 def test_a_data_set_staged_since_another_leftover_began_stays(job, start, segment):
     start(job, **EARLIER)
     segment("staged").write_bytes(bytes(4096))
-    time.sleep(0.05)
+    time.sleep(0.3)  # files and processes are dated by a coarse clock
     start(job, mapping(segment("staged")), **EARLIER)
     job.uses(ACTION).ok()
     assert segment("staged").exists()
@@ -208,6 +211,21 @@ print(batches._workers[0].pid, flush=True)
     wait_until(lambda: len(list(Path("/dev/shm").glob(f"torch_{worker}_*"))) >= 2)
     job.uses(ACTION).ok()
     assert list(Path("/dev/shm").glob(f"torch_{worker}_*")) == []
+
+
+def test_torchs_memory_manager_outlives_a_client_that_has_to_be_killed(job, start, monkeypatch):
+    monkeypatch.setattr(stopping, "GRACE_SECONDS", 0)
+    client = start(job, "signal.signal(signal.SIGTERM, lambda *_: None)", **EARLIER)
+    code = f"""
+open("/proc/self/comm", "w").write("torch_shm_manager")
+print(flush=True)
+while ") Z " not in open("/proc/{client.pid}/stat").read():
+    time.sleep(0.01)
+os._exit(7)
+"""
+    manager = start(job, code, **EARLIER)
+    stopping.stop_leftovers(Ownership(str(job.workspace), job.tracking_id, False, False), len)
+    assert (manager.poll(), client.poll()) == (7, -signal.SIGKILL)
 
 
 def test_system_v_memory_goes_unless_another_process_is_attached(job, neighbour, start):

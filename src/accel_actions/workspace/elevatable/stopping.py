@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 import time
+from functools import partial
 from typing import Callable, NamedTuple
 
 from accel_actions.workspace.elevatable.family import Family, Leftover, Ownership
@@ -13,7 +14,7 @@ from accel_actions.workspace.elevatable.shared_memory import Segments
 GRACE_SECONDS = 3
 _KILL_SECONDS = 10  # a process gives back its device memory as it dies, which can be slow
 _SECONDS_BETWEEN_LOOKS = 0.02
-_ENDS_BY_ITSELF = "torch_shm_manag"  # once its clients are gone, and only then does it remove their unmapped batches
+_ENDS_BY_ITSELF = "torch_shm_manag"  # 2 s after its clients, and only then does it remove their unmapped batches
 
 
 class Stopped(NamedTuple):
@@ -39,16 +40,17 @@ def stop_leftovers(ownership: Ownership, announce: Callable[[Process], None]) ->
             member.process.send(signal.SIGCONT)
         return bool(family.members)
 
-    def kill() -> bool:
+    def kill(but: str | None) -> bool:
         for member in family.members.values():
             _freeze(member.process)
             segments.note(member.process, family.line_started(member))
         gather()
+        processes = [member.process for member in family.members.values()]
         # There is no use in waiting for one that we may not signal.
-        return sum(member.process.send(signal.SIGKILL) for member in family.members.values()) > 0
+        return sum(one.send(signal.SIGCONT if one.name == but else signal.SIGKILL) for one in processes) > 0
 
-    if _repeat(ask, GRACE_SECONDS):
-        _repeat(kill, _KILL_SECONDS)
+    if _repeat(ask, GRACE_SECONDS) and _repeat(partial(kill, _ENDS_BY_ITSELF), _KILL_SECONDS):
+        _repeat(partial(kill, None), GRACE_SECONDS)
     survivors = [pid for pid, member in sorted(family.members.items()) if member.process.still_lives()]
     return Stopped(survivors, segments.remove_unused())
 
