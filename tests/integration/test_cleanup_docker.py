@@ -1,5 +1,6 @@
 """With the real Docker engine. Only containers that these tests start have a bind source in their workspaces."""
 
+import fcntl
 import os
 import signal
 import sys
@@ -90,7 +91,7 @@ def test_a_container_that_starts_while_another_stops_is_stopped_too(job, start):
     lingers = (
         "trap 'touch /w/ending; until [ -e /w/go ]; do sleep 0.05; done; exit' TERM; touch /w/up; sleep 300 & wait"
     )
-    late = start("-v", f"{job.workspace}:/w", command="sleep 300")
+    late = start("-v", f"{job.workspace}:/w")
     docker("kill", late)
     start("-v", f"{job.workspace}:/w", command=lingers)
     wait_until((job.workspace / "up").exists)
@@ -141,17 +142,19 @@ def test_a_user_with_sudo_but_no_docker_group_stops_containers(new_job, start):
 
 
 def test_the_helper_stops_deleting_when_the_cleanup_is_killed(job):
-    source = write(job.home / "file")
-    (job.workspace / "d").mkdir()
-    for number in range(60_000):
-        os.link(source, job.workspace / f"d/{number}")
+    """A lease holds the helper up as it opens the configuration, just before it would remove the hook."""
+    make_files(job.workspace, "d/f", ".git/HEAD", ".git/config", ".git/objects/x", ".git/refs/x", ".git/hooks/hook")
+    (job.workspace / ".git").chmod(0o700)
     helper = f"accel-actions-helper-{digest(str(job.workspace), job.workspace.stat().st_ino)}"
-    running = job.start_action(ACTION)
-    wait_until(lambda: source.stat().st_nlink < 60_000)
-    running.process.kill()
-    running.finish()
-    assert docker("wait", helper) == "1"
-    assert source.stat().st_nlink > 1
+    with open(job.workspace / ".git/config") as config:
+        fcntl.fcntl(config, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(config, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        running = job.start_action(ACTION, {"keep": ".git"})
+        wait_until(lambda: fcntl.fcntl(config, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
+        running.process.kill()
+        running.finish()
+        assert docker("wait", helper) == "1"
+    assert listing(job.workspace / ".git/hooks") == ["hook"]
     job.uses(ACTION).ok()
     assert listing(job.workspace) == []
 

@@ -200,7 +200,7 @@ def test_sudo_stops_what_an_earlier_job_started_with_sudo(job):
 @pytest.mark.parametrize(("elevate", "status"), [("auto", 0), ("never", 1)])
 def test_what_a_leftover_started_with_plain_sudo_is_stopped_or_fails_the_step(job, elevate, status):
     steps = f"""
-        echo 'echo $$ > ../pid; exec sleep 20' > ../worker
+        echo 'echo $$ > ../pid; exec sleep 60' > ../worker
         RUNNER_TRACKING_ID=github_earlier sh -c 'sudo sh ../worker; exit' >/dev/null 2>&1 &
         until [ -s ../pid ]; do sleep 0.01; done
         sh "{job.action}/launcher/launch.sh" cleanup-workspace --elevate {elevate}
