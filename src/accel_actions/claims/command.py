@@ -23,18 +23,26 @@ def run_holding(command: Sequence[str], job: Job, locks: Sequence[int], reporter
     variables = {**tokens, **job.variables, STATE_VARIABLE: job.state.text()}
     for lock in locks:
         os.set_inheritable(lock, True)
+    child: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
+
+    def pass_on(number: int, _frame: object) -> None:
+        if not child:
+            early.append(number)
+        elif number not in _FROM_KEYS or not _is_in_foreground():  # a terminal has sent it to both of us
+            child.send_signal(number)
+
+    # Before it starts: a signal that cancelled us later would free the devices under it.
+    for number in (*_FROM_KEYS, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup, which must hold for the command too
+            signal.signal(number, pass_on)
     try:
         child = subprocess.Popen(command, env=variables, close_fds=False)
     except OSError as error:
         reporter.error(f"Cannot run {command[0]}: {error.strerror}")
         return 127 if isinstance(error, FileNotFoundError) else 126
-
-    def pass_on(number: int, _frame: object) -> None:
-        if number not in _FROM_KEYS or not _is_in_foreground():  # a terminal has sent it to both of us
-            child.send_signal(number)
-
-    for number in (*_FROM_KEYS, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
-        signal.signal(number, pass_on)
+    for missed in early:
+        child.send_signal(missed)
     status = child.wait()
     return status if status >= 0 else 128 - status
 
