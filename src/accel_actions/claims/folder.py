@@ -13,7 +13,7 @@ from accel_actions.accelerators.base import Accelerator
 from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.system import host, runner
-from accel_actions.workspace.elevatable.mounts import is_within, mount_table
+from accel_actions.workspace.elevatable.mounts import Mount, is_within, mount_table
 
 VARIABLE = "ACCEL_ACTIONS_CLAIMS_DIR"
 _FIXED = "/var/tmp/accel-actions-claims"
@@ -88,8 +88,17 @@ def _is_private(folder: Path) -> bool:
     mount = max(reversed(around), key=lambda mount: len(mount.point.parts), default=None)
     if mount and _PRIVATE_SOURCE.search(str(mount.root)):
         return True
-    is_own = not mount or mount.point == Path("/") or (mount.kind == "tmpfs" and mount.root == Path("/"))
-    return _is_in_container() and (is_own or any(is_within(folder, Path(name)) for name in _RUNNERS_MOUNTS))
+    return _is_in_container() and not (mount and _is_the_hosts(folder, mount))
+
+
+def _is_the_hosts(folder: Path, mount: Mount) -> bool:
+    """Whether a container has it at the host's own path for it, the one sign that the host's jobs mean it too."""
+    if mount.point == Path("/") or (mount.kind == "tmpfs" and mount.root == Path("/")):
+        return False
+    # The kernel tells only the path within the filesystem, where btrfs names its subvolumes such as @var.
+    source = [name for name in mount.on_filesystem(folder).parts[1:] if not name.startswith("@")]
+    is_runners = any(is_within(folder, Path(name)) for name in _RUNNERS_MOUNTS)
+    return not is_runners and all(ours == theirs for ours, theirs in zip(reversed(folder.parts[1:]), reversed(source)))
 
 
 def _is_in_container() -> bool:
