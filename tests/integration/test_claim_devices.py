@@ -32,12 +32,13 @@ def test_a_large_request_is_not_overtaken(host):
     claim(holder).ok()
     waiting_for_all = host.queue(large, 8)
     waiting_for_one = host.queue(small, 1)
+    error = claim(host.job("late")).failed("claim-timeout").error
+    assert "Queue 1: org/project job ? of run ? on large, for 8.\n  Queue 2:" in error
     holder.end()
     assert cards(waiting_for_all.finish()) == list(range(8))
     assert waiting_for_one.process.poll() is None
     large.uses(ACTION, {"release": "true"}).ok()
-    log = waiting_for_one.finish().ok().log
-    assert "Queue 1: org/project job ? of run ? on large, for 8.\n  Queue 2:" in log
+    assert "for 1 of the devices." in waiting_for_one.finish().ok().log
 
 
 def test_a_waiter_holds_up_only_those_that_want_its_devices_and_only_while_it_lives(host):
@@ -135,7 +136,9 @@ def test_claims_and_the_queue_survive_a_job_that_tidies_the_folder(host, tidying
     holder = host.job("holder")
     claim(holder, 6).ok()
     waiting = host.queue(host.job("waiter", **{MASK: "0,1"}), 2)
+    held = [file for file in host.claims.glob("device-*") if "holder" in file.read_text()]
     holder.run(tidying.format(host.claims))
+    wait_until(lambda: all(file.exists() and file.read_text() for file in held))
     assert cards(claim(host.job("next"), 2)) == [6, 7]
     assert waiting.process.poll() is None
     assert "Released 6" in holder.uses(ACTION, {"release": "true"}).ok().log
@@ -226,17 +229,28 @@ def test_users_share_the_folder_whatever_their_umask(host):
 
 @pytest.mark.parametrize(
     "mount",
-    ["true", "mount -t tmpfs none {claims}", "mount --bind {scratch}/volumes/name/_data {claims}"],
-    ids=["nothing", "tmpfs", "a volume"],
+    ["true", "mount -t tmpfs none {claims}", "mount --bind {volume} {claims}", "mount --bind {other} {claims}"],
+    ids=["nothing", "tmpfs", "a volume", "another folder of the host"],
 )
 def test_a_container_that_does_not_share_the_folder_is_told_the_volume(host, machine, scratch, mount):
     machine.make_container()
-    for folder in (host.claims, scratch / "volumes/name/_data"):
+    folders = {"claims": host.claims, "volume": scratch / "volumes/name/_data", "other": scratch / host.claims.name}
+    for folder in folders.values():
         folder.mkdir(parents=True)
     job = host.job()
-    in_mount_namespace(job, mount.format(claims=host.claims, scratch=scratch))
+    in_mount_namespace(job, mount.format(**folders))
     error = claim(job).failed("claims-folder").error
     assert "`/var/tmp/accel-actions-claims:/var/tmp/accel-actions-claims`" in error
+
+
+@pytest.mark.parametrize("source", ["tmp", "@var/tmp"])
+def test_the_hosts_folder_may_be_on_a_filesystem_of_its_own(host, machine, scratch, source):
+    machine.make_container()
+    for folder in (host.claims, scratch / "disk"):
+        folder.mkdir(parents=True)
+    job, folder = host.job(), f"{scratch}/disk/{source}/{host.claims.name}"
+    in_mount_namespace(job, f"mount -t tmpfs none {scratch}/disk; mkdir -p {folder}; mount -B {folder} {host.claims}")
+    assert cards(claim(job)) == [0]
 
 
 def test_a_pod_needs_the_folder_only_if_it_sees_the_nodes_devices(host, machine, scratch):
@@ -281,6 +295,19 @@ def test_a_command_inside_a_claim_chooses_among_its_devices(host):
     assert job.start(command(job, "--count", "2", "--", *inner)).finish().ok().stdout == "5\n"
     assert "too-few-devices" in job.start(command(job, "--count", "4", "--", "true")).finish().error
     assert seen_by(job) == [5, 6, 7]
+
+
+def test_a_command_keeps_its_devices_past_its_jobs_release(host):
+    job, other = host.job(), host.job("other")
+    claim(job, 3).ok()
+    running = job.start(command(job, "--", "sh", "-c", "echo; exec sleep 300"))
+    running.process.stdout.readline()
+    job.uses(ACTION, {"release": "true"}).ok()
+    claim(other, 8).failed("claim-timeout")
+    assert cards(claim(other, 2)) == [1, 2]
+    running.process.terminate()
+    running.finish()
+    claim(other, 8).ok()
 
 
 def test_a_shell_holds_its_claim_until_it_releases(host):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -14,7 +15,7 @@ from tests.support import vendors
 from tests.support.claims import MASK, GpuHost, claim
 from tests.support.cleanup import as_ordinary_user, isolate
 from tests.support.machine import script, write
-from tests.support.parts import ROOT, program
+from tests.support.parts import ROOT, need_namespaces, program
 
 RECIPES = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/quarantine.md").read_text())
 
@@ -91,13 +92,27 @@ def test_the_recipe_stops_this_runners_service_and_no_other(host, scratch):
     write(scratch / "stop-this-runner", RECIPES[1], executable=True)
     service = script(scratch / "runsvc.sh", "trap 'echo stopped' TERM; \"$@\" & wait; wait")
     neighbour = host.job("neighbour")
-    theirs = neighbour.start([service, "sleep", "60"])
+    theirs = neighbour.start([service, "sleep", "300"])
     step = job.start([service, "sh", write(scratch / "hook.sh", hook)]).finish()
     report = json.loads((job.home / "sick-runner.json").read_text())
     assert (step.stdout, report["cause"], len(report["devices"])) == ("stopped\n", "device-unhealthy", 1)
     assert theirs.process.poll() is None
     neighbour.end()
     assert theirs.finish().stdout == ""
+
+
+def test_the_recipe_interrupts_a_runner_that_has_no_service(job, scratch):
+    """In a PID namespace of its own, or it would climb on to the runner of these very tests."""
+    need_namespaces()
+    listener = """
+import os, signal, sys
+signal.signal(signal.SIGINT, lambda *_: print("stopped"))
+open("/proc/self/comm", "w").write("Runner.Listener")
+sys.exit(os.spawnlp(os.P_WAIT, "sh", "sh", "-c", 'sh "$0"; exit', sys.argv[1]))
+"""
+    first = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", '"$@"; exit', "sh"]
+    step = job.start([*first, sys.executable, "-c", listener, write(scratch / "recipe", RECIPES[1])]).finish()
+    assert step.ok().stdout == "stopped\n"
 
 
 def test_the_recipe_removes_a_label(job, scratch):

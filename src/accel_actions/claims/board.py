@@ -1,7 +1,8 @@
 """Who holds which device, and who waits. Only flocks count, so whatever a killed job leaves means nothing.
 
 A device is claimed while its file is locked, and a place in the queue is taken while its file is. Files are reused and
-never removed. Whoever looks at a lock, or takes one, first locks the folder, so that looking never gets in the way.
+never removed. A device's lock is a shared one, so that a command inside the claim can add its own.
+Whoever looks at a lock, or takes one, first locks the folder, so that looking never gets in the way.
 """
 
 from __future__ import annotations
@@ -22,10 +23,11 @@ from accel_actions.system import host, keeper
 from accel_actions.system.process import Deadline
 
 _DEVICE, _PLACE = "device-", "queue-"
-_FAULTY = "It failed its last test."
+_NEW, _FAULTY = "It was never claimed.", "It failed its last test."
 _SECONDS_FOR_A_TURN = 30
 _TICKET_SECONDS = 15
-_SECONDS_TO_RESTORE = 0.15
+_SECONDS_TO_RESTORE = 5
+_SECONDS_BEFORE_FIRST_USE = 0.15  # three of a keeper's looks
 
 
 class Ticket(NamedTuple):
@@ -34,6 +36,11 @@ class Ticket(NamedTuple):
     needs: int
     devices: Sequence[str]  # those that it could use, which nobody who came later may take
     until: float  # each try renews it, so a waiter that is suspended soon stops holding up the queue
+
+
+class _Note(NamedTuple):
+    text: str  # empty while the file is missing, or a keeper is putting it back
+    is_locked: bool
 
 
 class Board:
@@ -48,7 +55,7 @@ class Board:
 
     def take(self, count: int, ready: Sequence[str], reserved: Sequence[str]) -> list[str]:
         """`count` of the ready devices, or none. The first call joins the queue; later ones keep that place."""
-        self._make_files(ready)
+        self._make_files({*ready, *reserved})
         with self._turn():
             queue = self._queue()
             self._number = self._number or max((ticket.number for ticket in queue), default=0) + 1
@@ -56,17 +63,28 @@ class Board:
                 self.leave_queue()
                 self._place = self._free_place()
             promised = {device for ticket in queue if ticket.number < self._number for device in ticket.devices}
-            free = [device for device in ready if device not in promised and self._holder(device) is None]
-            free.sort(key=lambda device: host.read(self.file(device)) == _FAULTY)
+            notes = {device: _read(self.file(device)) for device in ready if device not in promised}
+            free = [device for device, note in notes.items() if note.text and not note.is_locked]
+            free.sort(key=lambda device: notes[device].text == _FAULTY)
             chosen = free[:count] if len(free) >= count else []
             for device in chosen:
-                self._taken[device] = self._open(self.file(device))
-                fcntl.flock(self._taken[device], fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _write(self._taken[device], self._job)
+                descriptor = self._taken[device] = _open(self.file(device))
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(descriptor, fcntl.LOCK_SH)
+                _write(descriptor, self._job)
             # While it tests what it took, those behind it may have the rest.
             ticket = Ticket(self._number, self._job, count, [] if chosen else reserved, time.time() + _TICKET_SECONDS)
             _write(self._place, json.dumps(ticket))
         return chosen
+
+    def join(self, device: str, holder: str) -> bool:
+        """Holds it together with `holder`, so that it stays claimed until both let go. False if it has passed on."""
+        with self._turn():
+            if _read(self.file(device)) != (holder, True):
+                return False
+            self._taken[device] = _open(self.file(device))
+            _lock(self._taken[device], fcntl.LOCK_SH)
+        return True
 
     def put_back(self, faulty: Collection[str] = ()) -> None:
         """Later jobs try the faulty ones last, since a test that hangs is slow."""
@@ -107,8 +125,8 @@ class Board:
         if not self._folder.is_dir():
             return {}
         with self._turn():
-            found = {device: self._holder(device) for device in self._named(_DEVICE)}
-        return {device: job for device, job in found.items() if job is not None}
+            notes = {device: _read(self.file(device)) for device in self._named(_DEVICE)}
+        return {device: note.text for device, note in notes.items() if note.is_locked}
 
     def waiting(self) -> list[Ticket]:
         with self._turn():
@@ -117,22 +135,22 @@ class Board:
     def file(self, device: str) -> Path:
         return self._folder / f"{_DEVICE}{quote(device, safe=':')}"
 
-    def _make_files(self, devices: Sequence[str]) -> None:
-        """If one is missing because a job tidied it away, its holder's keeper gets time to lock it again."""
-        if missing := [file for file in map(self.file, devices) if not os.path.lexists(file)]:
-            time.sleep(_SECONDS_TO_RESTORE)
-            with self._turn():
-                for file in missing:
-                    os.close(self._open(file))
-
-    def _holder(self, device: str) -> str | None:
-        return _text_if_locked(self.file(device))
+    def _make_files(self, devices: Collection[str]) -> None:
+        """A job may have tidied one away, so its holder's keeper gets time to lock it again. A waiter knows that."""
+        deadline = Deadline(_SECONDS_TO_RESTORE if self._number else _SECONDS_BEFORE_FIRST_USE)
+        while (missing := [file for file in map(self.file, devices) if not host.read(file)]) and deadline.remaining:
+            time.sleep(0.01)
+        for file in missing:
+            with self._turn(), open(_open(file), "wb") as stream:
+                if not any(_read(file)):
+                    _write(stream.fileno(), _NEW)
 
     def _queue(self) -> list[Ticket]:
+        notes = [_read(self._folder / f"{_PLACE}{name}") for name in self._named(_PLACE)]
         tickets = []
-        for name in self._named(_PLACE):
+        for note in notes:
             with suppress(ValueError, TypeError):
-                tickets.append(Ticket(*json.loads(_text_if_locked(self._folder / f"{_PLACE}{name}") or "")))
+                tickets += [Ticket(*json.loads(note.text))] if note.is_locked else []
         return sorted(ticket for ticket in tickets if ticket.until > time.time())
 
     def _named(self, prefix: str) -> list[str]:
@@ -140,13 +158,9 @@ class Board:
 
     def _free_place(self) -> int:
         files = (self._folder / f"{_PLACE}{number}" for number in itertools.count())
-        descriptor = self._open(next(file for file in files if _text_if_locked(file) is None))
+        descriptor = _open(next(file for file in files if not _read(file).is_locked))
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return descriptor
-
-    def _open(self, file: Path) -> int:
-        """In a folder that everyone can write to, the kernel may refuse O_CREAT on another user's file."""
-        return os.open(file, os.O_RDWR | os.O_NOFOLLOW | (0 if os.path.lexists(file) else os.O_CREAT), 0o666)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -173,14 +187,15 @@ def _lock(descriptor: int, kind: int) -> bool:
     return False
 
 
-def _text_if_locked(file: Path) -> str | None:
-    with suppress(FileNotFoundError):
-        descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        try:
-            return None if _lock(descriptor, fcntl.LOCK_SH) else os.fsdecode(os.read(descriptor, 2**16)).strip()
-        finally:
-            os.close(descriptor)
-    return None
+def _open(file: Path) -> int:
+    """In a folder that everyone can write to, the kernel may refuse O_CREAT on another user's file."""
+    return os.open(file, os.O_RDWR | os.O_NOFOLLOW | (0 if os.path.lexists(file) else os.O_CREAT), 0o666)
+
+
+def _read(file: Path) -> _Note:
+    with suppress(FileNotFoundError), open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
+        return _Note(os.fsdecode(stream.read(2**16)).strip(), not _lock(stream.fileno(), fcntl.LOCK_EX))
+    return _Note("", False)
 
 
 def _write(descriptor: int, text: str) -> None:

@@ -35,12 +35,16 @@ def claiming(
 ) -> Iterator[Claimed]:
     """Narrows the job to its devices. They are the job's if the block ends well; a command's only for the block."""
     with closing(Board(folder.open_shared(vendor, job), caller.describe())) as board:
-        held = board.held_by_job()
-        outer = _claim_around(job, board) or (held if for_command else [])
-        if outer:
+        held, holders, claim = board.held_by_job(), board.holders(), job.state.claim
+        # The devices of a job or a command that we run inside. To queue for them would be to wait for ourselves.
+        around = [name for name in claim.devices if claim.holder != _this_job() and holders.get(name) == claim.title]
+        if outer := around or (held if for_command else []):
             candidates = Candidates(vendor, job, request.requirements, own=outer)
             candidates.look(claimed=outer)
-            yield Claimed(_narrow(job, candidates, candidates.among(outer, request.devices))[0], [])
+            chosen = candidates.among(outer, request.devices)
+            if not all(board.join(name, holders.get(name, "")) for name in chosen):
+                raise Failure("claim-lost", "The claim around this one has just ended", remedy="release it later.")
+            yield Claimed(_narrow(job, candidates, chosen)[0], board.descriptors)
             return
         job.take_back(job.state.claim.exported)
         candidates = Candidates(vendor, job, request.requirements, own=held)
@@ -99,12 +103,6 @@ def _narrow(job: Job, candidates: Candidates, names: list[str]) -> tuple[Result,
     rows = [[str(device.id), device.name, device.identity] for device in candidates.devices(names)]
     table = Table("Claimed devices", ["Id on the runner", "Name", "Identity"], rows)
     return Result({"device-masks": masking[candidates.inventory.mask_variable]}, [table]), exported
-
-
-def _claim_around(job: Job, board: Board) -> list[str]:
-    """The devices of a job or a command that we run inside. To queue for them would be to wait for ourselves."""
-    claim, holders = job.state.claim, board.holders()
-    return [name for name in claim.devices if claim.holder != _this_job() and holders.get(name) == claim.title]
 
 
 def _board(job: Job) -> Board:
