@@ -81,7 +81,7 @@ def test_our_tags_are_the_ones_that_the_interpreters_own_pip_accepts(name):
     python = str(part(name) / "bin/python")
     code = "from pip._vendor.packaging.tags import sys_tags; print(*sys_tags())"
     theirs = subprocess.run([python, "-IBc", code], capture_output=True, text=True, check=True).stdout.split()
-    ours = {str(tag) for tag in tags_of(inspect(python, Job()), Job()).ranks}
+    ours = {str(tag) for tag in tags_of(inspect(python, Job())).ranks}
     assert ours == set(theirs)
 
 

@@ -50,7 +50,7 @@ class Fetching(Reporter):
         self._monkeypatch, self.really_pauses = monkeypatch, False
         for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
             monkeypatch.delenv(name)
-        monkeypatch.setattr(fetch, "tags_of", lambda python, job: PY38)
+        monkeypatch.setattr(fetch, "tags_of", lambda python: PY38)
         monkeypatch.setattr(retry, "time", SimpleNamespace(sleep=self._pause))
         monkeypatch.setattr(download, "SMALLEST_RANGE", 10_000)
 

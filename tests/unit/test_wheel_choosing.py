@@ -223,7 +223,7 @@ def test_no_asset_name_gives_a_file_outside_the_folder():
 @pytest.fixture
 def choose_local(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(local, "tags_of", lambda python, job: PY38)
+    monkeypatch.setattr(local, "tags_of", lambda python: PY38)
     job = Job({STATE_VARIABLE: JobState("cuda", sdk_tag="cu126").text()})
     return lambda *patterns: local.choose_local(patterns, job, python_with(), Reporter())
 

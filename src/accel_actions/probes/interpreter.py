@@ -1,5 +1,6 @@
 """Runs in the job's Python and describes it, importing none of its packages. Arguments: modules to look for."""
 
+import _imp
 import os
 import site
 import sys
@@ -30,6 +31,7 @@ description = {
     "site_folders": [folder for folder in sys.path if folder.endswith(("/site-packages", "/dist-packages"))],
     "base_prefix": sys.base_prefix,
     "is_free_threaded": "t" in getattr(sys, "abiflags", ""),
+    "extension_suffix": _imp.extension_suffixes()[0],
     "modules": {module: folder for module, folder in zip(sys.argv[1:], map(location, sys.argv[1:])) if folder},
 }
 print("\n@@accel-actions@@" + ascii(description))

@@ -130,7 +130,7 @@ class Installation:
         from accel_actions.wheels.choosing.python_tags import tags_of
 
         job = self._context.job
-        tags = tags_of(self._destination.python, job)
+        tags = tags_of(self._destination.python)
         return locked_packages(file, self._request, list(tags.ranks), tags.markers, self._installer.uv, job)
 
     def _framework_index(self, url: str, vendor: Accelerator, *, is_new: bool) -> FrameworkIndex:

@@ -32,6 +32,7 @@ class Interpreter:
     site_folders: Sequence[str] = ()  # the part of `path` whose .pth files count
     base_prefix: str = ""
     is_free_threaded: bool = False
+    extension_suffix: str = ""
 
     @property
     def program(self) -> str:

@@ -49,7 +49,7 @@ class Fetched:
 
 
 def fetch(offer: Offer, job: Job, python: Interpreter, reporter: Reporter) -> Fetched:
-    request, tags = offer.request, tags_of(python, job)
+    request, tags = offer.request, tags_of(python)
     has_variants = any(item.is_variant for item in offer.wheels.values())
     with_variants = has_variants and bool(JobBuild(job, installed_in(python), request.sdk_tag).sdk)
     projects = offer.candidates(tags.markers, with_variants)

@@ -37,7 +37,7 @@ def frameworks_among(pattern: str) -> set[str]:
 def choose_local(globs: Sequence[str], job: Job, python: Interpreter, reporter: Reporter) -> dict[str, list[Path]]:
     """The best wheel of each project that a glob matches, as absolute paths. A project has one file in all."""
     matches = {WheelPattern(text): _wheels_matching(text) for text in globs}
-    projects, tags, best = by_project(matches), tags_of(python, job), {}
+    projects, tags, best = by_project(matches), tags_of(python), {}
     frameworks = installed_in(python, replaced=projects)
     for project in sorted(projects, key=framework_of, reverse=True):  # a framework comes before its extensions
         chooser = Chooser(tags, JobBuild(job, {} if framework_of(project) else frameworks), reporter)

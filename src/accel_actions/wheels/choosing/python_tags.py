@@ -8,15 +8,9 @@ from typing import Mapping, Sequence
 
 from packaging import tags
 
-from accel_actions.errors import Failure
-from accel_actions.job import Job
 from accel_actions.system.interpreter import Interpreter
-from accel_actions.system.process import Deadline, run
 from accel_actions.versions import dotted, numbers
 from accel_actions.wheels.wheel import Wheel
-
-# Our copy of packaging may be too new to run in that Python.
-_PRINT_EXTENSION_SUFFIX = "import _imp; print(_imp.extension_suffixes()[0])"
 
 
 @dataclass(frozen=True)
@@ -52,12 +46,9 @@ class PythonTags:
         return True
 
 
-def tags_of(python: Interpreter, job: Job) -> PythonTags:
-    finished = run([python.executable, "-I", "-S", "-c", _PRINT_EXTENSION_SUFFIX], Deadline(60), job.variables)
-    if "-" not in finished.stdout:
-        problem = f"{python.executable} cannot say which wheels it takes"
-        raise Failure("python-unusable", problem, [f"It {finished.ending}.", finished.tail()])
-    return tags_from(python.version, finished.stdout.split()[-1], list(tags.platform_tags()))
+def tags_of(python: Interpreter) -> PythonTags:
+    """Not by `sys_tags()`, since our copy of packaging may be too new to run in that Python."""
+    return tags_from(python.version, python.extension_suffix, list(tags.platform_tags()))
 
 
 def tags_from(python_version: str, extension_suffix: str, platforms: Sequence[str]) -> PythonTags:
