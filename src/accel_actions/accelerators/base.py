@@ -91,7 +91,7 @@ class Devices(Protocol):
 class Target(NamedTuple):
     """How a framework reaches this accelerator."""
 
-    probe: str  # a module in probes/frameworks
+    probe: str  # a module in probes/frameworks, or else in the vendor's own `framework_probes`, which comes first
     device: str  # the framework's own name for the device
     install: str = ""  # what to install when the build is wrong
     variables: Mapping[str, str] = {}

@@ -28,7 +28,7 @@ class RuntimeFindings(TypedDict, total=False):
 
 
 class FrameworkRequest(TypedDict):
-    probe: str
+    probe: str  # its file
     device: str
     extensions: list[str]
     must_be_default: bool

@@ -5,12 +5,13 @@ The wait lets the slow import overlap the driver check without taking the device
 
 from __future__ import annotations
 
-import importlib
 import json
 import os
 import signal
 import sys
+import types
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -19,15 +20,19 @@ if TYPE_CHECKING:
 SECONDS_TO_RELEASE = 20
 
 
-def import_ours(*modules: str) -> list[Any]:
+def import_ours(probe_file: str) -> tuple[Any, Any, Any]:
     """Leaves no bytecode in the action's folder, and nothing of ours on the job's path."""
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path = [os.path.dirname(os.path.dirname(here)), *(folder for folder in sys.path if folder != here)]
     job_setting, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    imported = [importlib.import_module(f"accel_actions.{module}") for module in modules]
+    from accel_actions import probes
+    from accel_actions.probes.frameworks import keras
+
+    probe = types.ModuleType("probe")  # by its file, since a vendor's package would bring all of ours along
+    SourceFileLoader(probe.__name__, probe_file).exec_module(probe)
     sys.dont_write_bytecode = job_setting
     del sys.path[0]
-    return imported
+    return probes, probe, keras
 
 
 def described(error: BaseException) -> str:
@@ -38,8 +43,7 @@ def described(error: BaseException) -> str:
 
 def main() -> None:
     target: FrameworkRequest = json.loads(sys.argv.pop())
-    names = ("probes", f"probes.frameworks.{target['probe']}", "probes.frameworks.keras")
-    probes, framework, keras = import_ours(*names)
+    probes, framework, keras = import_ours(target["probe"])
     try:
         probes.send(facts=framework.load(target))
         if target["through_keras"]:

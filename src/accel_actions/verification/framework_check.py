@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Sequence
 
-from accel_actions import frameworks, probes
+from accel_actions import accelerators, frameworks, probes
 from accel_actions.accelerators import faults
 from accel_actions.accelerators.base import Accelerator, FrameworkRun, Target
 from accel_actions.accelerators.inventory import Inventory
@@ -108,8 +108,10 @@ class FrameworkCheck:
         return python, target
 
     def _start(self, python: Interpreter, target: Target) -> Child:
+        shared = Path(probes.__file__).parent
+        own = Path(accelerators.__file__).with_name(self._vendor.name) / f"framework_probes/{target.probe}.py"
         request: FrameworkRequest = {
-            "probe": target.probe,
+            "probe": str(own if own.exists() else shared / "frameworks" / own.name),
             "device": target.device,
             "extensions": list(target.extensions),
             "must_be_default": target.must_be_default,
@@ -117,7 +119,7 @@ class FrameworkCheck:
             "keras_uses_it": target.keras_uses_it,
             "exclusive": self._vendor.devices.exclusive,
         }
-        command = [python.executable, str(Path(probes.__file__).with_name("framework.py")), json.dumps(request)]
+        command = [python.executable, str(shared / "framework.py"), json.dumps(request)]
         variables = {**self._job.variables, **_PROBE_VARIABLES, **target.variables}
         return self._stack.enter_context(ProbeProcess(command, variables, what=f"The {self.name} check"))
 
