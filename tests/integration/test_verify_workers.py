@@ -33,12 +33,15 @@ def test_each_worker_has_one_of_the_jobs_devices_and_returns_to_it_after_a_crash
     job.env.update(
         LD_LIBRARY_PATH=fake_cuda.build_driver(scratch / "driver"), FAKE_GPUS="4", CUDA_VISIBLE_DEVICES="2,3"
     )
+    write(job.workspace / "pytest.ini", "[pytest]\naddopts = -n auto -k 'not 15'")
+    refusal = job.uses(".", {"workers-per-device": 2}).failed("bad-input", 2).error
+    job.env["PYTEST_ADDOPTS"] = refusal.rpartition("env to: ")[2]
     outputs = job.uses(".", {"workers-per-device": 2}).ok().outputs
     assert (outputs["device-ids"], outputs["device-masks"]) == ("0,1", "2,3")
     write(job.workspace / "early.py", PLUGIN)
     write(job.workspace / "test_all.py", TESTS)
     command = f"{sys.executable} -m pytest -p early $ARGUMENTS"
-    assert "1 failed, 15 passed" in job.run(command, {"ARGUMENTS": outputs["pytest-args"], "PYTHONPATH": "."}).stdout
+    assert "1 failed, 14 passed" in job.run(command, {"ARGUMENTS": outputs["pytest-args"], "PYTHONPATH": "."}).stdout
     expected = [*"2323", (job.workspace / "crashed").read_text().strip()]
     started = (job.workspace / "started").read_text().splitlines()
     assert Counter(started) == Counter(f"{mask} 0.375" for mask in expected)
@@ -72,7 +75,7 @@ def test_a_tpu_worker_owns_a_whole_chip(machine):
     first, second = arguments(bench, 1)
     assert "TPU_VISIBLE_CHIPS=1//env:TPU_CHIPS_PER_PROCESS_BOUNDS=1,1,1" in second and "CHIPS=0" in first
     with pytest.raises(BadInput, match="one process owns a TPU"):
-        workers.check_count(bench.vendor, bench.job, 2)
+        workers.check_request(bench.vendor, bench.job, 2)
 
 
 def test_a_cpu_job_of_the_same_matrix_gets_workers_too(machine):
@@ -80,14 +83,24 @@ def test_a_cpu_job_of_the_same_matrix_gets_workers_too(machine):
 
 
 @pytest.mark.parametrize(
-    ("file", "text", "warns"),
+    ("files", "refused"),
     [
-        ("pytest.ini", "[pytest]\r\naddopts = -q\r\n    -nauto\r\n", True),
-        ("pyproject.toml", '[tool.pytest.ini_options]\naddopts = [\n  "-ra",\n  "--numprocesses=4",\n]\n', True),
-        ("tox.ini", "[pytest]\naddopts = --no-header  # -n auto\n[testenv]\ncommands = pytest -n 2\n", False),
+        ({"pytest.ini": "[pytest]\r\naddopts = -q\r\n    -nauto\r\n"}, "pytest.ini"),
+        ({"pyproject.toml": '[tool.pytest.ini_options]\naddopts = """\n--numprocesses=4\n"""'}, "pyproject.toml"),
+        ({"pyproject.toml": '[tool.pytest]\naddopts = ["-vn", "2"]'}, "pyproject.toml"),
+        ({"pyproject.toml": "[project]", "setup.cfg": "[tool:pytest]\naddopts: -n 2"}, "setup.cfg"),
+        ({"pytest.ini": "[pytest]", "setup.cfg": "[tool:pytest]\naddopts = -n 2"}, None),
+        ({"tox.ini": "[pytest]\naddopts = --no-header\n# -n auto\n[testenv]\ncommands = pytest -n 2\n"}, None),
     ],
 )
-def test_a_projects_own_n_is_warned_of(job, file, text, warns):
-    write(job.workspace / file, text)
-    step = job.uses("verify-device", {"accelerator": "cpu", "workers-per-device": 1}).ok()
-    assert (f"{file} gives pytest -n" in step.log) == warns
+def test_a_projects_own_n_is_refused(machine, tmp_path, monkeypatch, files, refused):
+    monkeypatch.chdir(tmp_path)
+    for name, text in files.items():
+        write(name, text)
+    bench = Bench("cpu", machine)
+    assert bench.verify()["pytest-args"] == ""
+    if refused:
+        assert f"{refused} gives pytest -" in bench.fails("bad-input", workers_per_device=1)
+    else:
+        assert bench.verify(workers_per_device=1)["pytest-args"]
+    assert "PYTEST_ADDOPTS gives" in bench.set(PYTEST_ADDOPTS="-n3").fails("bad-input", workers_per_device=1)

@@ -34,7 +34,7 @@ def verify(
     timeout_input: str = "timeout",
     python: Interpreter | None = None,
 ) -> Result:
-    workers.check_count(vendor, job, options.workers_per_device)
+    workers.check_request(vendor, job, options.workers_per_device)
     verification = _Verification(vendor, job, options, reporter)
     failure = verification.outcome(timeout_input, python)
     findings, inventory = verification.findings, verification.findings.inventory

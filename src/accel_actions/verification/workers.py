@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
-from pathlib import Path
 
 from accel_actions.accelerators.base import Accelerator
 from accel_actions.accelerators.inventory import Inventory
 from accel_actions.errors import BadInput
 from accel_actions.job import Job
-from accel_actions.options import without_comments
-from accel_actions.system import host
 
 # JAX refuses to start when both are set.
 _JAX_SHARE, _NEWER_JAX_SHARE = "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION"
 _JAX_DEFAULT_SHARE = 0.75
-_PYTEST_FILES = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
-def check_count(vendor: Accelerator, job: Job, per_device: int) -> None:
+def check_request(vendor: Accelerator, job: Job, per_device: int) -> None:
     if per_device > 1 and vendor.devices.exclusive and not job.state.simulated_devices:
         raise BadInput("workers-per-device", f"one process owns a {vendor.noun}, so {per_device} cannot share it", "1")
+    if per_device:
+        from accel_actions.verification import pytest_settings
+
+        pytest_settings.refuse_own_workers(job)
 
 
 def device_masks(vendor: Accelerator, inventory: Inventory, job: Job) -> str:
@@ -36,11 +35,6 @@ def pytest_arguments(vendor: Accelerator, inventory: Inventory, job: Job, per_de
     if not per_device:
         return ""
     devices = inventory.devices
-    if place := _place_that_sets_n(job):
-        inventory.warnings.append(
-            f"{place} gives pytest -n, which replaces the workers of pytest-args with ones that have no mask. "
-            "Take it out there; for a file, `-o addopts=` does so for one run."
-        )
     if device_masks(vendor, inventory, job):
         groups = [
             [device for device in devices if device.mask == mask] for mask in dict.fromkeys(d.mask for d in devices)
@@ -56,15 +50,6 @@ def pytest_arguments(vendor: Accelerator, inventory: Inventory, job: Job, per_de
     workers = ["".join(f"//env:{name}={value}" for name, value in {**mask, **share}.items()) for mask in maskings]
     # Dealt round the devices, so that a short list of tests does not land on the first alone.
     return " ".join(["--dist=load", *(f"--tx=popen{worker}" for worker in workers * per_device)])
-
-
-def _place_that_sets_n(job: Job) -> str:
-    """No argument can undo it."""
-    settings = {"PYTEST_ADDOPTS": job.get("PYTEST_ADDOPTS")}
-    for name in _PYTEST_FILES:
-        found = re.search(r"(?m)^addopts\s*=.*(\n[ \t].*)*", without_comments(host.read(Path(name))))
-        settings[name] = found[0] if found else ""
-    return next((place for place, text in settings.items() if re.search(r"(?<![\w-])(-n|--numprocesses)", text)), "")
 
 
 def _memory_share(job: Job, per_device: int) -> dict[str, str]:
