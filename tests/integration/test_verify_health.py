@@ -47,6 +47,19 @@ def test_fewer_gpus_than_the_machine_exposes(verify, machine):
     assert not warnings(verify(CUDA_VISIBLE_DEVICES=0).ok())
 
 
+def test_a_driver_that_cannot_compile_ptx_has_its_memory_tested(verify):
+    step = verify(FAKE_NO_PTX=1).ok()
+    assert report(step)["devices"][0]["passed"] == "memory test" and "libnvidia-ptxjitcompiler" in warnings(step)
+    assert "result is wrong" in verify(FAKE_NO_PTX=1, FAKE_MISCOMPUTING_GPU=0).failed("device-unhealthy").error
+
+
+def test_a_container_answers_only_for_the_gpus_that_it_was_given(verify, machine):
+    machine.make_container()
+    assert verify(FAKE_LOST_GPUS=1, FAKE_LOST_ERROR=999).ok().outputs["device-count"] == "1"
+    machine.node("/dev/nvidia1")
+    verify(FAKE_LOST_GPUS=1, FAKE_LOST_ERROR=999).failed("device-unhealthy")
+
+
 def test_a_neighbours_lost_gpu_is_not_the_jobs(verify):
     neighbour = {"FAKE_LOST_GPUS": 1, "CUDA_VISIBLE_DEVICES": 0}
     step = verify(**neighbour).ok()

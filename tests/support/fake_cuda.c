@@ -75,6 +75,7 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 CUresult cuMemGetInfo(size_t *free, size_t *total) { *free = free_bytes() - 400 * MIB; *total = TOTAL; return 0; }
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   *module = HANDLE(CUmodule, 1);
+  if (setting("FAKE_NO_PTX", 0)) return CUDA_ERROR_JIT_COMPILER_NOT_FOUND;
   return current < 0 ? CUDA_ERROR_INVALID_CONTEXT : strstr(image, ".entry check(") ? 0 : CUDA_ERROR_INVALID_PTX;
 }
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
@@ -90,6 +91,10 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
   unsigned *output = *(unsigned **)parameters[0], seed = *(unsigned *)parameters[1];
   for (unsigned thread = 0; thread < bx; thread++) output[thread] = thread * seed + 7;
   if (current == setting("FAKE_MISCOMPUTING_GPU", -1)) output[bx - 1] ^= 1;
+  return 0;
+}
+CUresult cuMemsetD8(CUdeviceptr device, unsigned char value, size_t size) {
+  memset((void *)device, value, size - (current == setting("FAKE_MISCOMPUTING_GPU", -1)));
   return 0;
 }
 CUresult cuCtxSynchronize(void) { return setting("FAKE_SYNC_ERROR", 0); }

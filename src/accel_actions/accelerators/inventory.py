@@ -9,6 +9,8 @@ from typing import Literal, Sequence
 from accel_actions.causes import Cause
 from accel_actions.errors import Failure
 
+Work = Literal["", "test kernel", "memory test"]
+
 
 class Weight(enum.IntEnum):
     WARNING = 0  # work is not affected yet
@@ -40,7 +42,7 @@ class Device:
     architecture: str = ""
     identity: str = ""  # the same in every job and container of the host; empty when it is unknown
     mask: str = ""  # the entry that selects it in the inventory's mask variable; empty when it is unknown
-    passed: Literal["", "test kernel", "memory test"] = ""  # the work that it did right at driver level
+    passed: Work = ""  # what it did right at driver level
     holders: list[str] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     details: dict[str, object] = field(default_factory=dict)  # added to the `report` output

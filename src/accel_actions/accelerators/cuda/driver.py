@@ -9,7 +9,7 @@ from accel_actions.accelerators import faults, layout, masks, probing
 from accel_actions.accelerators.base import Devices, Presence
 from accel_actions.accelerators.cuda import errors, hardware, health
 from accel_actions.accelerators.cuda.errors import MASK
-from accel_actions.accelerators.inventory import Device, Fault, Inventory, Weight
+from accel_actions.accelerators.inventory import Device, Fault, Inventory, Weight, Work
 from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.process import Deadline
@@ -45,9 +45,11 @@ class CudaDevices(Devices):
             notes=[*faults.variables_set(job, MASK), f"NVIDIA GPUs on the PCI bus: {len(hardware.cards())}."],
             details={"cuda-version": dotted(_version(found))},
         )
+        without_ptx = found.get("without_ptx", [])
         for device in inventory.devices:
             if device.id in tests:
-                _take_test(device, tests[device.id], compute)
+                work: Work = "memory test" if device.id in without_ptx else "test kernel"
+                _take_test(device, tests[device.id], work if compute else "")
             elif cut_short:
                 device.faults.append(cut_short)
         if inventory.devices:
@@ -95,16 +97,16 @@ def _device(index: int, gpu: Gpu) -> Device:
     return device
 
 
-def _take_test(device: Device, test: DeviceTest, compute: bool) -> None:
+def _take_test(device: Device, test: DeviceTest, work: Work) -> None:
     if device.free_memory is None and "free" in test:
         device.free_memory = test["free"] >> 20
     if "error" in test:
         device.faults.append(errors.of_device(device, test["error"]))
     elif not test["is_right"]:
-        problem = f"{device.title('GPU')} failed a test kernel"
-        device.faults.append(faults.wrong_value(problem, "The kernel ran, but its result is wrong."))
-    elif compute:
-        device.passed = "test kernel"
+        problem = f"{device.title('GPU')} failed a {work}"
+        device.faults.append(faults.wrong_value(problem, "It ran, but its result is wrong."))
+    else:
+        device.passed = work
 
 
 def _check_machine(inventory: Inventory, found: Findings, job: Job) -> None:
@@ -113,6 +115,11 @@ def _check_machine(inventory: Inventory, found: Findings, job: Job) -> None:
         inventory.faults.append(fault)
     elif "error" in nvml:
         inventory.warnings.append(f"NVML is not available (error {nvml['error']}), so health is unknown.")
+    if "without_ptx" in found:
+        inventory.warnings.append(
+            "The driver cannot compile PTX, so only kernels built for this GPU will run. "
+            "Install or mount the whole driver, with libnvidia-ptxjitcompiler."
+        )
     if folder := hardware.driver_off_the_path(job):
         inventory.warnings.append(
             f"The driver's libraries are in {folder}, where the job's programs will not find them. "
@@ -127,7 +134,10 @@ def _count_missing(inventory: Inventory, found: Findings, job: Job) -> None:
     """CUDA leaves out a GPU that was lost before it started. It is the job's if the job is one short."""
     devices, lost = inventory.devices, found.get("nvml", {}).get("lost", [])
     unlisted = lost[sum("state" in gpu.get("health", {}) for gpu in found.get("gpus", [])) :]
-    inventory.expected = max(hardware.exposed_count(), len(devices) + len(unlisted))
+    exposed = hardware.exposed_count()
+    if host.in_container() and 0 < exposed <= len(devices):  # all that it was given work, whatever else NVML counts
+        unlisted = []
+    inventory.expected = max(exposed, len(devices) + len(unlisted))
     if MASK in job.variables:
         chosen = masks.select(range(inventory.expected), job.get(MASK))
         inventory.expected = min(inventory.expected, len(_entries(job) if chosen is None else chosen))

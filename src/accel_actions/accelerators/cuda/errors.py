@@ -26,11 +26,6 @@ _KNOWN: dict[tuple[int, ...], tuple[Cause, str, str]] = {
         "The virtual GPU has no licence",
         "check that nvidia-gridd runs and reaches its licence server; `nvidia-smi -q` shows the licence.",
     ),
-    (221,): (
-        "driver-missing",
-        "The driver has no PTX compiler",
-        "install the whole driver, with libnvidia-ptxjitcompiler.",
-    ),
     (801,): (
         "device-not-exposed",
         "The driver does not let this GPU compute",

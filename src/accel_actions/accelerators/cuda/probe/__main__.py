@@ -14,6 +14,8 @@ from accel_actions.probes.findings import DeviceTest
 from . import kernel
 from .findings import Management
 
+_NO_PTX_COMPILER = (221, 223)
+
 
 def loaded_file(library: str) -> str:
     with suppress(OSError), open("/proc/self/maps", errors="replace") as maps:
@@ -44,7 +46,13 @@ def check_all(driver: kernel.Driver, management: Future[Management], compute: bo
         driver.call("cuCtxSetCurrent", driver.get(c_void_p, "cuDevicePrimaryCtxRetain", device))
         if "free" not in gpu:
             found["free"] = kernel.free_memory(driver)
-        return kernel.is_right(driver, gpu["capability"][0])
+        try:
+            return kernel.kernel_is_right(driver, gpu["capability"][0])
+        except CallFailed as failed:
+            if failed.error["code"] not in _NO_PTX_COMPILER:
+                raise
+        probes.send(without_ptx=[index])  # most wheels bring compiled kernels, and need none
+        return kernel.memory_is_right(driver)
 
     probes.send(library=loaded_file("libcuda.so"))
     driver.call("cuInit", 0)

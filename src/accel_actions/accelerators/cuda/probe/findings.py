@@ -46,4 +46,5 @@ class Findings(TypedDict, total=False):
     count: int
     gpus: list[Gpu]
     tests: list[DeviceTest]
+    without_ptx: list[int]  # the GPUs that had a memory test instead of the kernel
     nvml: Management

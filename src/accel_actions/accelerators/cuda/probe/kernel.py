@@ -8,7 +8,7 @@ import uuid
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
-from accel_actions.probes.devices import CallFailed
+from accel_actions.probes.devices import TEST_BYTES, CallFailed, holds_what_is_written
 
 from .findings import Gpu
 
@@ -72,7 +72,7 @@ def free_memory(driver: Driver) -> int:
     return free
 
 
-def is_right(driver: Driver, capability_major: int) -> bool:
+def kernel_is_right(driver: Driver, capability_major: int) -> bool:
     ptx = PTX % (50 if capability_major >= 5 else 30)
     module = driver.get(c_void_p, "cuModuleLoadData", ptx.encode())
     kernel = driver.get(c_void_p, "cuModuleGetFunction", module, b"check")
@@ -84,3 +84,14 @@ def is_right(driver: Driver, capability_major: int) -> bool:
     driver.call("cuCtxSynchronize")
     values = driver.get(c_uint * THREADS, "cuMemcpyDtoH_v2", output, size)
     return list(values) == [index * seed.value + 7 for index in range(THREADS)]
+
+
+def memory_is_right(driver: Driver) -> bool:
+    size = c_size_t(TEST_BYTES)
+    memory = driver.get(c_uint64, "cuMemAlloc_v2", size)
+
+    def fill_and_read(value: int) -> bytes:
+        driver.call("cuMemsetD8_v2", memory, value, size)
+        return bytes(driver.get(ctypes.c_char * TEST_BYTES, "cuMemcpyDtoH_v2", memory, size))
+
+    return holds_what_is_written(fill_and_read)
