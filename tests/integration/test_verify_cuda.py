@@ -4,7 +4,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 
 import pytest
 
@@ -16,6 +15,7 @@ from tests.support.machine import write
 from tests.support.parts import need_root, part
 from tests.support.processes import is_running, wait_until
 from tests.support.runner import workflow_commands
+from tests.support.vendor_calls import Bench, cuda_bench, time_out_at
 from tests.support.vendors import install_frameworks
 
 
@@ -42,7 +42,7 @@ def test_the_kernel_assembles(tmp_path, target, architecture):
 
 
 def test_all_gpus_compute_at_the_same_time(verify):
-    step = verify({"min-devices": 4, "timeout": 30}, FAKE_GPUS=4, FAKE_LAUNCH_TOGETHER=4).ok()
+    step = verify({"min-devices": 4}, FAKE_GPUS=4, FAKE_LAUNCH_TOGETHER=4).ok()
     report = json.loads(step.outputs.pop("report"))
     assert step.outputs == {
         "accelerator": "cuda",
@@ -171,12 +171,11 @@ def test_memory_that_no_visible_process_holds_is_not_free(verify, scratch):
     assert "Held by pid" not in step.failed("device-busy").error
 
 
-def test_a_busy_gpu_is_waited_for(verify, scratch):
+def test_a_busy_gpu_is_waited_for(machine, session_folder, scratch):
     flag = write(scratch / "busy")
-    release = threading.Timer(2, flag.unlink)
-    release.start()
-    verify({"wait": 60}, FAKE_BUSY_FILE=flag, FAKE_BUSY_ERROR=2).ok()
-    assert not flag.exists()
+    bench = cuda_bench(machine, session_folder).set(FAKE_BUSY_FILE=flag, FAKE_BUSY_ERROR="2")
+    bench.on_waiting = flag.unlink
+    assert bench.verify(wait=120)["report"]["computed"] and not flag.exists()
 
 
 def test_name_and_size_requirements(verify):
@@ -251,12 +250,16 @@ def leaving_a_daemon(file, then=""):
     )
 
 
-@pytest.mark.parametrize("hangs", [False, True])
-def test_no_descendant_outlives_the_step(verify_torch, scratch, hangs):
-    code = leaving_a_daemon(scratch / "pids", "time.sleep(120)" if hangs else "")
-    step = verify_torch({"timeout": 4 if hangs else 60}, on_import=code)
-    assert step.failed("timeout") if hangs else step.ok()
-    assert not any(is_running(int(pid)) for pid in (scratch / "pids").read_text().split())
+def test_no_descendant_outlives_the_step(verify_torch, scratch):
+    verify_torch(on_import=leaving_a_daemon(scratch / "pids")).ok()
+    assert [is_running(int(pid)) for pid in (scratch / "pids").read_text().split()] == [False, False]
+
+
+def test_no_descendant_outlives_a_timeout(machine, scratch, monkeypatch):
+    time_out_at(scratch / "hung", monkeypatch)
+    code = leaving_a_daemon(scratch / "pids", f"open({str(scratch / 'hung')!r}, 'w'); time.sleep(120)")
+    Bench("cpu", machine).install("torch").set(FAKE_TORCH=json.dumps({"on_import": code})).fails("timeout", "torch")
+    assert [is_running(int(pid)) for pid in (scratch / "pids").read_text().split()] == [False, False]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

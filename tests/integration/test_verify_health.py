@@ -10,13 +10,18 @@ from tests.support import fake_cuda
 from tests.support.machine import write
 from tests.support.parts import need_namespaces
 from tests.support.runner import workflow_commands
-from tests.support.vendor_calls import Bench
+from tests.support.vendor_calls import cuda_bench, time_out_at
 from tests.support.vendors import install_frameworks
 
 
 @pytest.fixture
 def verify(job, machine, session_folder):
     return fake_cuda.verifier(job, machine, session_folder)
+
+
+@pytest.fixture
+def cuda(machine, session_folder):
+    return cuda_bench(machine, session_folder)
 
 
 def warnings(step):
@@ -75,10 +80,11 @@ def test_a_job_that_is_short_of_a_lost_gpu_fails(verify, mask, error):
     assert "GPU 1 (unknown GPU) is lost" in step.error
 
 
-def test_a_slow_import_does_not_convict_the_runner(verify, scratch):
-    env = {"PYTHONPATH": install_frameworks(scratch / "site", "torch")}
-    env["FAKE_TORCH"] = json.dumps({"on_import": "import time; time.sleep(60)"})
-    assert "only needs more time" in verify({"after-failure": True, "timeout": 3}, **env).ok().summary
+def test_a_slow_framework_does_not_convict_the_runner(cuda, scratch, monkeypatch):
+    time_out_at(scratch / "computing", monkeypatch)
+    code = f"open({str(scratch / 'computing')!r}, 'w'); import time; time.sleep(120)"
+    cuda.install("torch").set(FAKE_TORCH=json.dumps({"on_init": code})).verify("torch", after_failure=True)
+    assert "only needs more time" in cuda.lines[-1]
 
 
 def test_the_jobs_own_lost_gpu_fails_under_a_mask_and_counts_once_without(verify):
@@ -95,9 +101,11 @@ def test_a_busy_card_never_delays_the_news_of_a_broken_one(verify, scratch):
     assert causes == [["device-busy"], ["device-unhealthy"], []]
 
 
-def test_a_card_that_hangs_hides_no_other(verify):
-    step = verify({"timeout": 3, "framework": "none"}, FAKE_GPUS=2, FAKE_HANGING_GPU=0).failed("timeout")
-    assert [gpu["passed"] for gpu in report(step)["devices"]] == ["", "test kernel"]
+def test_a_card_that_hangs_hides_no_other(cuda, scratch, monkeypatch):
+    time_out_at(scratch / "hung", monkeypatch)
+    failure = cuda.set(FAKE_GPUS="2", FAKE_HANGING_GPU="0", FAKE_HUNG_FILE=scratch / "hung").failure()
+    passed = [gpu["passed"] for gpu in failure.result.outputs["report"]["devices"]]
+    assert (failure.cause, passed) == ("timeout", ["", "test kernel"])
 
 
 @pytest.mark.parametrize(
@@ -114,11 +122,8 @@ def test_a_frameworks_wrong_value_is_never_tried_again(verify, scratch, afterwar
     assert "Waiting" not in verify({"wait": 60}, FAKE_GPUS=2, **env).failed("device-unhealthy").log
 
 
-def test_a_listing_makes_no_context(machine, session_folder, scratch):
-    fake_cuda.add_gpu(machine)
-    bench = Bench("cuda", machine).set(
-        LD_LIBRARY_PATH=fake_cuda.shared_driver(session_folder), FAKE_CONTEXT_LOG=scratch / "contexts"
-    )
+def test_a_listing_makes_no_context(cuda, scratch):
+    bench = cuda.set(FAKE_CONTEXT_LOG=scratch / "contexts")
     assert bench.inventory().devices[0].free_memory == 81059 and not (scratch / "contexts").exists()
     assert bench.inventory(compute=True).devices[0].passed and (scratch / "contexts").exists()
 

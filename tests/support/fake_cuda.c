@@ -11,6 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "fake_threads.h"
+
 #define MIB (1ull << 20)
 #define TOTAL (81559 * MIB) /* above 32 bits, to catch a narrow ctypes type */
 #define HANDLE(type, n) ((type)(0x7f0000000000ull + (n)))
@@ -64,7 +66,14 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice dev
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
   *context = HANDLE(CUcontext, asked = device);
   if (getenv("FAKE_CONTEXT_LOG")) dprintf(open(getenv("FAKE_CONTEXT_LOG"), O_WRONLY | O_APPEND | O_CREAT, 0666), "%d\n", device);
-  if (device == setting("FAKE_HANGING_GPU", -1)) for (;;) pause();
+  if (device == setting("FAKE_HANGING_GPU", -1)) {
+    if (getenv("FAKE_HUNG_FILE")) { /* made once another GPU has had its whole test */
+      while (!launches) usleep(1000);
+      wait_for_threads(3);
+      creat(getenv("FAKE_HUNG_FILE"), 0666);
+    }
+    for (;;) pause();
+  }
   return busy() ? setting("FAKE_BUSY_ERROR", 0) : 0;
 }
 CUresult cuCtxSetCurrent(CUcontext context) {

@@ -4,7 +4,8 @@
 #include <hip/hip_runtime_api.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "fake_threads.h"
 
 #ifdef MACA
 #define API(name) mc##name
@@ -33,7 +34,7 @@ hipError_t API(GetDeviceCount)(int *count) {
 
 hipError_t API(SetDevice)(int device) {
   current = visible[device];
-  if (is("FAKE_CRASHING")) sleep(1), abort();
+  if (is("FAKE_CRASHING")) wait_for_threads(2), abort();
   return hipSuccess;
 }
 

@@ -17,6 +17,7 @@ from accel_actions.system.process import Deadline
 from accel_actions.verification.options import VerifyOptions
 from accel_actions.verification.verify import verify
 from accel_actions.versions import has_prefix
+from tests.support import fake_cuda
 from tests.support.vendors import install_frameworks
 
 
@@ -26,6 +27,7 @@ class Bench:
     def __init__(self, name, machine, variables=()):
         self.vendor, self.machine = ACCELERATORS[name], machine
         self.packages, self.warnings = machine.root.parent / "packages", []
+        self.lines, self.on_waiting = [], lambda: None
         start = {"PATH": "/usr/bin:/bin", "PYTHONPATH": str(self.packages), "TPU_SKIP_MDS_QUERY": "1"}
         self.job = Job({**start, "PYTHONDONTWRITEBYTECODE": "1", **dict(variables)})
 
@@ -80,4 +82,20 @@ class Bench:
         self.warnings.append(text)
 
     def info(self, text):
-        pass
+        self.lines.append(text)
+        if "Waiting up to" in text:
+            self.on_waiting()
+
+
+def time_out_at(file, monkeypatch):
+    """The check's time runs out when the file appears, however long that takes."""
+
+    class UntilItAppears(Deadline):
+        remaining = property(lambda _: 0 if file.exists() else 0.05)
+
+    monkeypatch.setattr("accel_actions.verification.verify.Deadline", UntilItAppears)
+
+
+def cuda_bench(machine, session_folder):
+    fake_cuda.add_gpu(machine)
+    return Bench("cuda", machine).set(LD_LIBRARY_PATH=fake_cuda.shared_driver(session_folder))

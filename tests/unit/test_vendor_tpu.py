@@ -2,7 +2,6 @@ import itertools
 import os
 import subprocess
 import sys
-import threading
 from contextlib import contextmanager
 
 import pytest
@@ -135,7 +134,7 @@ def test_torch_must_reach_the_tpu_through_xla(tpu):
 def test_a_busy_chip_names_its_holder_and_is_waited_for(tpu, machine):
     with held(machine.path("/dev/vfio/1")) as holder:
         assert f"pid {holder.pid} " in tpu.fails("device-busy")
-        threading.Timer(0.3, holder.stdin.close).start()
+        tpu.on_waiting = holder.stdin.close
         assert tpu.verify(wait=60)["device-count"] == 4
 
 
