@@ -32,6 +32,19 @@ from torch.utils import cpp_extension as tools
 extension = tools.CppExtension("ext", ["a.cpp"])
 setup(name="ext", ext_modules=[extension], cmdclass={"build_ext": tools.BuildExtension.with_options(use_ninja=%s)})
 """
+TRITON = """
+import sys, triton, triton.language as tl
+from triton.backends.compiler import GPUTarget
+
+@triton.jit
+def fill(out, VALUE: tl.constexpr):
+    tl.store(out, VALUE)
+
+triton.knobs.compilation.listener = lambda cache_hit, **_: print("hit" if cache_hit else "miss")
+for value in sys.argv[1:]:
+    source = triton.compiler.ASTSource(fill, {"out": "*i32", "VALUE": "constexpr"}, {"VALUE": int(value)})
+    assert triton.compile(source, GPUTarget("cuda", 80, 32)).asm["cubin"]
+"""
 JAX = "python -W error -c 'import jax; print(jax.jit(lambda x: x * %d)(2))'"
 
 
@@ -187,6 +200,33 @@ def test_a_cache_that_outgrew_cache_size_is_dropped(new_pod):
     pod.end()
     with_caches(new_pod("pod"), "huggingface", **{"cache-size": "50MiB"})
     assert not model.exists()
+
+
+def test_new_jobs_leave_a_cache_that_is_always_held_once_it_is_too_large(new_pod):
+    def start(name):
+        return with_caches(new_pod(name), "huggingface", **{"cache-size": "50MiB"})
+
+    first, second = start("first"), start("second")
+    model = write(Path(first.env["HF_HUB_CACHE"], "model"), "x" * 60_000_000)
+    third = start("third")
+    with_caches(second, "huggingface", **{"cache-size": "50MiB"})
+    assert model.exists() and str(model.parent) == second.env["HF_HUB_CACHE"] != third.env["HF_HUB_CACHE"]
+    first.end()
+    second.end()
+    assert start("fourth").env["HF_HUB_CACHE"] == third.env["HF_HUB_CACHE"] and not model.exists()
+
+
+def test_triton_hits_in_a_new_pod_and_a_pull_request_only_reads_the_main_branchs_kernels(new_pod, scratch):
+    def compiled(event, *values):
+        pod = with_caches(new_pod("pod", "triton", GITHUB_EVENT_NAME=event), "triton")
+        write(pod.workspace / "kernel.py", TRITON)
+        printed = pod.run(f"python kernel.py {' '.join(values)}").ok().stdout.split()
+        pod.end()
+        return printed
+
+    assert compiled("push", "1") == ["miss"]
+    assert compiled("pull_request", "1", "2") == ["hit", "miss"]
+    assert compiled("push", "1", "2") == ["hit", "miss"]
 
 
 def test_the_users_variables_win(new_pod, scratch):

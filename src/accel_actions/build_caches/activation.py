@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from accel_actions.build_caches import compiler, jax
+from accel_actions.build_caches import compiler, growing, jax
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.system import host
@@ -28,16 +28,12 @@ def activate(job: Job, sdk: Path | None, python_version: str, cache: Cache, repo
         jax.activate(job, cache, share)
     if "triton" in names and not (job.get("TRITON_CACHE_DIR") or job.get("TRITON_HOME")):
         # It holds extension modules too, which its older versions take for any Python's.
-        job.set("TRITON_CACHE_DIR", _folder(cache, "builds", "triton", host.distribution(), python_version))
+        job.set("TRITON_CACHE_DIR", growing.triton_folder(cache, host.distribution(), python_version))
     if "cuda" in names and not job.get("CUDA_CACHE_PATH"):
-        job.set("CUDA_CACHE_PATH", _folder(cache, "builds", "driver"))
+        folder = cache.partition("builds", "driver", for_job=True) / "driver"
+        folder.mkdir(exist_ok=True)
+        job.set("CUDA_CACHE_PATH", folder)
         job.set_default("CUDA_CACHE_MAXSIZE", str(min(share, _MOST_FOR_THE_DRIVER)))
     if "huggingface" in names and not any(map(job.get, _HUGGING_FACE_FOLDERS)):
         # Not HF_HOME, which holds the token. Nor does a pull request read the main branch's: they may be private.
-        job.set("HF_HUB_CACHE", _folder(cache, "models", "huggingface"))
-
-
-def _folder(cache: Cache, kind: str, tool: str, *keys: object) -> Path:
-    folder = cache.partition(kind, tool, *keys, for_job=True) / tool
-    folder.mkdir(exist_ok=True)
-    return folder
+        job.set("HF_HUB_CACHE", growing.folder(cache, "models", "huggingface"))
