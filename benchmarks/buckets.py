@@ -3,6 +3,7 @@
 import itertools
 import shutil
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.fetch import MB, PEAK_MEMORY
@@ -21,6 +22,16 @@ class Scene:
     def build(self, name, size=0):
         return make_wheel(self.job.workspace / "dist", name, size=size)
 
+    def build_compressed(self):
+        """Its one large member is real machine code, which publish-wheels has to inflate."""
+        wheel, code = self.build("z-1.0-py3-none-any.whl"), (part("storage") / "bin/weed").read_bytes()
+        archive = zipfile.ZipFile(wheel, "a", zipfile.ZIP_DEFLATED, compresslevel=1)
+        with archive, archive.open("z/library.so", "w") as stream:
+            blocks = itertools.cycle(code[start : start + MB] for start in range(0, len(code), MB))
+            while wheel.stat().st_size < 200 * MB:
+                stream.write(next(blocks))
+        return wheel
+
     def publish(self, files, folder):
         return self.job.uses("publish-wheels", {"files": files, "to": f"s3://{BUCKET}/{folder}"}).ok()
 
@@ -38,7 +49,7 @@ class Scene:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def transfers(scene, wheel, rate):
+def transfers(scene, wheel, compressed, rate):
     speed = f"{rate // MB} MB/s a connection" if rate else "no throttle"
     fetching = {
         "fetch-wheels, cold": lambda: scene.fetch("three", "false"),
@@ -47,6 +58,7 @@ def transfers(scene, wheel, rate):
     }
     publishing = {
         "publish-wheels": lambda: scene.publish(wheel, next(scene.new_folders)),
+        "publish-wheels, a compressed wheel": lambda: scene.publish(compressed, next(scene.new_folders)),
         "aws s3 cp": lambda: scene.copy(wheel, f"s3://{BUCKET}/{next(scene.new_folders)}/"),
     }
     with Relay(scene.storage.port, rate) as relay:
@@ -88,8 +100,9 @@ def main():
         scene = Scene(place, storage)
         *_, right = (scene.build(f"p-1.0+cu{sdk}-py3-none-any.whl", 200 * MB) for sdk in (118, 130, 128))
         scene.publish("dist", "three")
+        compressed = scene.build_compressed()
         for rate in (5 * MB, 25 * MB, None):
-            transfers(scene, right, rate)
+            transfers(scene, right, compressed, rate)
         many_keys(scene)
         for size in (200, 2000):
             peak_memory(scene, size)
