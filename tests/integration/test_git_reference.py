@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.cleanup import as_ordinary_user, snapshot
@@ -50,13 +52,27 @@ def test_paths_as_people_write_them(job, top, mirrors, path):
     assert bytes_fetched(job) < 250_000
 
 
-def test_an_object_that_is_missing_far_back_in_history_is_found(job, top):
+def overwrite_the_middle(file):
+    file.chmod(0o644)
+    with file.open("r+b") as stream:
+        stream.seek(50_000)
+        stream.write(bytes(9))
+
+
+@pytest.mark.parametrize(
+    ("packed", "harm"), [(False, os.unlink), (False, overwrite_the_middle), (True, overwrite_the_middle)]
+)
+def test_harm_far_back_in_history_is_found_after_an_earlier_job_found_none(job, top, packed, harm):
     blob = git(top, "rev-parse", "HEAD:data/0")
     history = (f"commit refs/heads/main\ncommitter a <a> {2**31 + n} +0000\ndata 0\n" for n in range(210))
     job.run(f"git -C {top} fast-import <<E\n{next(history)}from main^0\nD data\n{''.join(history)}E").ok()
+    file = top / ".git/objects" / blob[:2] / blob[2:]
+    if packed:
+        git(top, "repack", "-adq")
+        (file,) = top.glob(".git/objects/pack/*.pack")
     assert "::notice" not in job.uses(ACTION, {"path": top}).ok().log
-    (top / ".git/objects" / blob[:2] / blob[2:]).unlink()
-    assert blob in dict(workflow_commands(job.uses(ACTION, {"path": top}).ok().log))["notice"]
+    harm(file)
+    assert file.name in dict(workflow_commands(job.uses(ACTION, {"path": top}).ok().log))["notice"]
 
 
 def test_another_users_mirror_serves(job, mirrors):

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import glob
+import hashlib
 import os
 import re
 import shutil
+import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Iterator
+from typing import Callable, Iterable, Iterator
 
 from accel_actions.errors import Failure
 from accel_actions.system import host, process
 from accel_actions.system.cache import Cache, digest
 
 _FOLDER_DEPTH = 3  # host/owner/name.git
-_COMMITS_READ = 200
 _SECONDS_TO_CHECK = 300
 
 
@@ -55,33 +56,67 @@ def fault_of(mirror: Path, workspace: Path) -> str:
     with suppress(OSError):
         if any(name.endswith(".promisor") for name in os.listdir(mirror / "objects/pack")):
             return "it is a partial clone"
-    recent = _complaint(mirror, f"-{_COMMITS_READ}", "--verify-objects")
-    return recent or _missing_object(mirror)
+    files = _files_in(mirror)
+    # A borrower renews times, so they must not bring on the walk, which is far slower than the checksums.
+    places = [(path, found.st_size, found.st_ino) for path, found in files.items()]
+    changes = [(path, found.st_ctime_ns) for path, found in files.items()]
+    return (
+        _complaint(mirror, "-1", "--objects")
+        or _unless_passed(mirror, "sound", changes, lambda: _damage(mirror, files))
+        or _unless_passed(mirror, "whole", places, lambda: _complaint(mirror, "--objects"))
+    )
 
 
-def _missing_object(mirror: Path) -> str:
-    """Walking all of history is slow, so it is not repeated while the mirror has the same files."""
-    state, record = _state_of(mirror), None
+def _unless_passed(mirror: Path, name: str, state: Iterable[object], check: Callable[[], str]) -> str:
+    """Reading all of history is slow, so a check that passed is not repeated while the state is the same."""
+    seen, record = digest(*sorted(map(ascii, state))), None
     with suppress(Failure, OSError):
-        record = Cache("").shared_partition("mirrors", str(mirror)) / "whole"
-    if record and host.read(record) == state:
+        record = Cache("").shared_partition("mirrors", str(mirror)) / name
+    if record and host.read(record) == seen:
         return ""
-    complaint = _complaint(mirror, "--objects")
+    complaint = check()
     if record and not complaint:
         with suppress(OSError):
-            record.write_text(state)
+            record.write_text(seen)
     return complaint
 
 
-def _state_of(mirror: Path) -> str:
-    """Times do not count, since a borrower renews them."""
-    files = []
-    for folder, _, names in os.walk(mirror):
-        for name in names:
-            with suppress(OSError):
-                found = os.stat(f"{folder}/{name}")
-                files.append(ascii([folder, name, found.st_size, found.st_ino]))
-    return digest(*sorted(files))
+def _files_in(mirror: Path) -> dict[str, os.stat_result]:
+    """With those that it borrows in turn, but not its submodules, which are mirrors of their own."""
+    files, lenders = {}, host.read(mirror / "objects/info/alternates").splitlines()
+    for top in (mirror, *(mirror / "objects" / lender for lender in lenders)):
+        for folder, inner, names in os.walk(top):
+            inner[:] = set(inner) - {"modules"}
+            for name in names:
+                with suppress(OSError):
+                    files[f"{folder}/{name}"] = os.stat(f"{folder}/{name}")
+    return files
+
+
+def _damage(mirror: Path, files: Iterable[str]) -> str:
+    """By each file's own checksum. `git fsck` would unpack every object, which takes minutes for a large project."""
+    for path in files:
+        try:
+            if re.search("/objects/[0-9a-f]{2}/[0-9a-f]{38,}$", path):
+                zlib.decompress(Path(path).read_bytes())
+            elif pack := re.search(r"/objects/pack/\w+-([0-9a-f]+)\.(pack|idx)$", path):
+                _check_trailer(path, "sha1" if len(pack[1]) == 40 else "sha256")
+        except FileNotFoundError:  # it was repacked meanwhile
+            continue
+        except (OSError, ValueError, zlib.error) as error:
+            return f"{os.path.relpath(path, mirror)} is damaged: {error}"
+    return ""
+
+
+def _check_trailer(path: str, algorithm: str) -> None:
+    checksum = hashlib.new(algorithm)
+    with open(path, "rb") as stream:
+        left = os.fstat(stream.fileno()).st_size - checksum.digest_size
+        while left > 0 and (block := stream.read(min(left, 2**20))):
+            checksum.update(block)
+            left -= len(block)
+        if stream.read() != checksum.digest():
+            raise ValueError("its checksum is wrong")
 
 
 def _complaint(mirror: Path, *walk: str) -> str:
