@@ -205,6 +205,21 @@ def test_every_vendor_with_a_mask(machine, new_job, name):
     assert second.uses("verify-device", {"framework": "none"}).status == 1
 
 
+def test_tpu_chips_are_given_in_linked_blocks(machine, new_job):
+    vendors.tpu(machine)
+    first, second = new_job("first"), new_job("second")
+    first.uses(ACTION, {"count": 3}).failed("too-few-devices")
+    assert (cards(claim(first)), cards(claim(second, 2))) == ([0], [2, 3])
+    second.end()
+    assert cards(claim(first, 2)) == [0, 1]
+    assert cards(claim(new_job("third"), 2)) == [2, 3]
+
+
+def test_memory_that_cannot_be_read_is_not_taken_to_be_free(machine, job):
+    vendors.tpu(machine, device=0x0FFF)  # of a generation that we do not know
+    claim(job, min_free_memory="1GiB").failed("wrong-device")
+
+
 def test_an_amd_card_is_busy_when_its_memory_is_taken(machine, job):
     vendors.rocm(machine)
     machine.file("/sys/class/drm/renderD128/device/mem_info_vram_used", f"{30 << 30}\n")

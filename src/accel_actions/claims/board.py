@@ -14,7 +14,7 @@ import os
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Collection, Iterable, Iterator, NamedTuple, Sequence
+from typing import Callable, Collection, Iterable, Iterator, List, NamedTuple, Sequence
 from urllib.parse import quote, unquote
 
 from accel_actions.claims.folder import make, making_for_everyone
@@ -28,6 +28,7 @@ _SECONDS_FOR_A_TURN = 30
 _TICKET_SECONDS = 15
 _SECONDS_TO_RESTORE = 5
 _SECONDS_BEFORE_FIRST_USE = 0.15  # three of a keeper's looks
+_Chooser = Callable[[int, Sequence[str]], List[str]]
 
 
 class Ticket(NamedTuple):
@@ -53,7 +54,7 @@ class Board:
         self._place: int | None = None
         self._number = 0
 
-    def take(self, count: int, ready: Sequence[str], reserved: Sequence[str]) -> list[str]:
+    def take(self, count: int, ready: Sequence[str], reserved: Sequence[str], choose: _Chooser) -> list[str]:
         """`count` of the ready devices, or none. The first call joins the queue; later ones keep that place."""
         self._make_files({*ready, *reserved})
         with self._turn():
@@ -66,7 +67,7 @@ class Board:
             notes = {device: _read(self.file(device)) for device in ready if device not in promised}
             free = [device for device, note in notes.items() if note.text and not note.is_locked]
             free.sort(key=lambda device: notes[device].text == _FAULTY)
-            chosen = free[:count] if len(free) >= count else []
+            chosen = choose(count, free)
             for device in chosen:
                 descriptor = self._taken[device] = _open(self.file(device))
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import combinations
 from typing import Collection, Iterable, Sequence
 
 from accel_actions.accelerators import faults, judge
@@ -55,7 +56,9 @@ class Candidates:
         tested = self._inventory(narrowed, compute=True)
         for name in names:
             devices = [device for device in tested.devices if _name(self._vendor, device) == name]
-            self._judge(name, devices or self._devices[name], tested.faults)
+            devices = devices or self._devices[name]
+            unmeasured = [fault for one in devices for fault in self._requirements.unmeasured(one, self._vendor)]
+            self._judge(name, devices, [*tested.faults, *unmeasured])
         return all(name in self.ready for name in names)
 
     @property
@@ -80,18 +83,26 @@ class Candidates:
         """How many a request comes to. It fails if no waiting could bring that many."""
         if not usable and (failure := judge.failure(self.rejected)):
             raise failure
-        if len(usable) < max(asked, 1):
-            raise Failure(
-                "too-few-devices",
-                f"The job asks for {asked or 'all'} devices, and only {len(usable)} could ever be given to it here",
-                [*(f"{fault.problem}." for fault in self.rejected), *self.inventory.notes],
-                remedy="ask for fewer, or change runs-on.",
-            )
-        return asked or len(usable)
+        for count in [asked] if asked else range(len(usable), 0, -1):
+            if self.choose(count, usable):
+                return count
+        reason = f"only {len(usable)}" if len(usable) < max(asked, 1) else "no block of linked devices of that size"
+        raise Failure(
+            "too-few-devices",
+            f"The job asks for {asked or 'all'} devices, and {reason} could ever be given to it here",
+            [*(f"{fault.problem}." for fault in self.rejected), *self.inventory.notes],
+            remedy="ask for fewer, or change runs-on.",
+        )
+
+    def choose(self, count: int, names: Sequence[str], beside: Sequence[str] = ()) -> list[str]:
+        """The first `count` of them that one process can use along with those `beside`, or none."""
+        work_together = self._vendor.devices.work_together
+        groups = (group for group in combinations(names, count) if work_together(self.devices([*beside, *group])))
+        return list(next(groups, ()))
 
     def among(self, names: Collection[str], asked: int) -> list[str]:
         usable = [name for name in self.usable if name in names]
-        return usable[: self.count_for(asked, usable)]
+        return self.choose(self.count_for(asked, usable), usable)
 
     def as_tested(self) -> Inventory:
         """The listing, with the faults that only a test found."""
@@ -117,8 +128,8 @@ class Candidates:
     def _inventory(self, job: Job, *, compute: bool) -> Inventory:
         return self._vendor.devices.inventory(job, Deadline(SECONDS_TO_ANSWER), compute=compute)
 
-    def _judge(self, name: str, devices: Sequence[Device], of_machine: Sequence[Fault]) -> None:
-        found = [*of_machine, *(fault for device in devices for fault in self._faults_of(device))]
+    def _judge(self, name: str, devices: Sequence[Device], known: Sequence[Fault]) -> None:
+        found = [*known, *(fault for device in devices for fault in self._faults_of(device))]
         for fault in found:
             if fault.cause == "device-busy" and name not in self._own:
                 self._busy.setdefault(name, fault)

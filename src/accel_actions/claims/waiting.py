@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 
 from accel_actions.claims.board import Board
 from accel_actions.claims.candidates import Candidates
@@ -31,7 +32,9 @@ class Waiter:
 
     def at_once(self, held: list[str]) -> list[str] | None:
         """Keeps as many of the job's devices as it still needs, and adds others only if they are free now."""
-        kept = [name for name in self._candidates.usable if name in held][: self._count()]
+        kept = [name for name in self._candidates.usable if name in held]
+        if len(kept) >= self._count():
+            return self._candidates.choose(self._count(), kept) or None
         added = self._try(kept)
         return None if added is None else kept + added
 
@@ -48,21 +51,23 @@ class Waiter:
         return taken
 
     def _try(self, kept: list[str]) -> list[str] | None:
-        candidates, taken = self._candidates, []
-        while missing := self._count() - len(kept):
-            taken = self._board.take(missing, candidates.ready, candidates.usable if self._can_be_served() else [])
+        candidates = self._candidates
+        while (missing := self._count() - len(kept)) > 0:
+            reserved = candidates.usable if self._can_be_served() else []
+            taken = self._board.take(missing, candidates.ready, reserved, partial(candidates.choose, beside=kept))
             if not taken:
                 return None
             if candidates.test(taken):
                 break
             self._board.put_back(faulty=set(taken) - set(candidates.usable))
+        else:  # it asked for all, and the rest have turned out faulty
             taken = []
         self._board.leave_queue()
         return taken
 
     def _can_be_served(self) -> bool:
         """One that a process outside the queue has long kept waiting keeps its place, but lets others by meanwhile."""
-        if len(self._candidates.ready) >= self._count():
+        if self._candidates.choose(self._count(), self._candidates.ready):
             self._patience = Deadline(_SECONDS_OF_PATIENCE)
         return bool(self._patience.remaining)
 
