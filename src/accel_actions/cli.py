@@ -53,6 +53,7 @@ def _cancellable() -> Iterator[None]:
         raise Cancelled(number)
 
     numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
     try:
         for number in numbers:
             signal.signal(number, cancel)

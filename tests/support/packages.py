@@ -113,12 +113,23 @@ class _Handler(SimpleHTTPRequestHandler):
         if expected and self.headers.get("Authorization") != expected:
             self.send_error(401)
         else:
+            self.server.on_request(self.path)
             super().do_GET()
+
+    def list_directory(self, path):
+        if not self.server.has_hashes:
+            return super().list_directory(path)
+        files = {file.name: sha256(file.read_bytes()).hexdigest() for file in Path(path).glob("*.*")}
+        page = "".join(f'<a href="{name}#sha256={digest}">{name}</a>' for name, digest in files.items())
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.end_headers()
+        return io.BytesIO(page.encode())
 
     def end_headers(self):
         """As public indexes do."""
         self.send_header("WWW-Authenticate", 'Basic realm="index"')
-        self.send_header("Cache-Control", "max-age=600")
+        self.send_header("Cache-Control", self.server.caching)
         if (file := Path(self.translate_path(self.path))).is_file():
             self.send_header("ETag", f'"{sha256(file.read_bytes()).hexdigest()}"')
         super().end_headers()
@@ -128,10 +139,11 @@ class _Handler(SimpleHTTPRequestHandler):
 
 
 @contextmanager
-def serving(folder, credentials="", tls=None):
+def serving(folder, credentials="", tls=None, caching="max-age=600", on_request=len, has_hashes=False):
     """A package index on loopback, with one subfolder a project."""
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=str(folder))) as server:
-        server.credentials = credentials
+        server.credentials, server.caching, server.on_request = credentials, caching, on_request
+        server.has_hashes = has_hashes
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -7,7 +7,7 @@ import re
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Collection, Mapping, Sequence
+from typing import Mapping, Sequence
 
 from accel_actions.environments import uv_output, uv_settings
 from accel_actions.environments.backend import Conflict, Context, InstallFailed, KnownSource
@@ -18,6 +18,7 @@ from accel_actions.environments.request import Request
 from accel_actions.environments.requirement import Requirement
 from accel_actions.environments.running import run_tool
 from accel_actions.environments.toml import parse_toml
+from accel_actions.environments.uv_shortcut import Shortcut, has_one_index
 from accel_actions.environments.view import View
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Finished
@@ -31,6 +32,7 @@ class Uv:
     def __init__(self, program: Path, context: Context) -> None:
         self.program = program
         self._context = context
+        self._has_built = False  # and its cache still holds what it learnt by that
 
     def resolve(self, request: Request, view: View, known: Mapping[str, KnownSource]) -> list[Package]:
         request = replace(request, requirements=[_with_known_name(line, known) for line in request.requirements])
@@ -60,8 +62,10 @@ class Uv:
         paths = [f"{'--editable=' * folder.is_editable}{local_path(folder.url)}" for folder in folders]
         flags = [*(f"--reinstall-package={folder.name}" for folder in folders), "--link-mode=copy"]
         flags += uv_settings.flags(request.asking_for(no_deps=[]))
+        self._context.workbench.distrust()
+        self._has_built = True
         self._install(request, python, [*flags, *paths], self._cache)
-        self._forget([folder.name for folder in folders])
+        self._forget_sources(folders)
 
     def unpack(self, request: Request, python: Interpreter, wheels: Sequence[Package], folder: Path) -> None:
         with secret_file(lock_of(wheels, request.credentials)) as text:
@@ -83,43 +87,53 @@ class Uv:
         flags = ["install", "--dry-run", *(f"--upgrade-package={name}" for name in named)]
         finished = self._run_resolver(request, view, known, flags)
         packages, remote = uv_output.changes(finished.stderr, request, self._context.workbench)
-        self._forget_sources(finished, packages)
+        self._forget_sources(packages)
         return [*packages, *(self._compile(request.asking_for(*remote, no_deps=[]), view, known) if remote else ())]
 
     def _compile(self, request: Request, view: View, known: Mapping[str, KnownSource]) -> list[Package]:
         finished = self._run_resolver(request, view, known, ["compile", "--format=pylock.toml", "--no-header"])
         packages = [package_from(entry, Path.cwd()) for entry in parse_toml(finished.stdout).get("packages", ())]
-        # It downloads a file that the index has no hash of. Without that copy, each later job would do so again.
-        self._context.workbench.has_grown |= uv_output.downloaded(finished.stderr)
-        self._forget_sources(finished, packages)
+        self._forget_sources(packages)
         return packages
 
     def _run_resolver(
-        self, request: Request, view: View, known: Mapping[str, KnownSource], flags: list[str]
+        self, request: Request, view: View, known: Mapping[str, KnownSource], flags: Sequence[str]
     ) -> Finished:
+        def ask(pins: Sequence[str]) -> Finished:
+            return self._solve(request.asking_for(*pins), view, known, [*flags, "--refresh"])
+
+        workbench, finished = self._context.workbench, None
+        was_trusted = workbench.distrust()
+        shortcut = Shortcut(self._cache, request, view, known) if has_one_index(request, self._context.job) else None
+        if shortcut:
+            finished = shortcut.resolve(ask, lambda: self._solve(request, view, known, [*flags, "--offline"]))
+        if not finished:
+            # Without --refresh, uv trusts a listing for minutes, and pip never does.
+            finished = self._solve(request, view, known, [*flags, "--refresh"])
+            if shortcut:
+                shortcut.learn_from(finished)
+        if was_trusted and not self._has_built:
+            workbench.trust()
+        uv_output.check(finished)
+        return finished
+
+    def _solve(self, request: Request, view: View, known: Mapping[str, KnownSource], flags: Sequence[str]) -> Finished:
         variables = {**uv_settings.variables(request, self._context.job), "RUST_LOG": uv_output.RESOLVING_LOG}
         with ExitStack() as files:
 
             def listed(lines: Sequence[Requirement]) -> str:
                 return files.enter_context(secret_file(without_git_credentials("\n".join(one.line for one in lines))))
 
-            # Without --refresh, uv trusts a listing for minutes, and pip never does.
-            command = [
-                *self._command(flags[0], view.python, self._cache),
-                *flags[1:],
-                "--refresh",
-                *uv_settings.flags(request),
-            ]
+            command = [*self._command(flags[0], view.python, self._cache), *flags[1:], *uv_settings.flags(request)]
             command += [f"--constraints={listed(request.constraints)}"] if request.constraints else []
             command += [f"--excludes={listed([*map(Requirement, request.excluded)])}"] if request.excluded else []
             if known and variables.pop("UV_NO_CONFIG", ""):
                 command.append(f"--config-file={files.enter_context(secret_file(_as_settings(known)))}")
             command.append("--requirements=" * (flags[0] == "install") + listed(request.requirements))
-            self._context.workbench.distrust()
             finished = run_tool(command, variables, "Resolving")
-        if not uv_output.ran_a_build(finished.stderr):
-            self._context.workbench.trust()
-        uv_output.check(finished)
+        self._has_built |= uv_output.ran_a_build(finished.stderr)
+        # It downloads a file that the index has no hash of. Without that copy, each later job would do so again.
+        self._context.workbench.has_grown |= uv_output.downloaded(finished.stderr)
         return finished
 
     def _has_wheel(self, request: Request, view: View, pin: str) -> bool:
@@ -141,15 +155,13 @@ class Uv:
         command = [*self._command("install", python, cache), *flags]
         uv_output.check(run_tool(command, variables, "Installing with uv", uv_output.showing(reporter)))
 
-    def _forget_sources(self, finished: Finished, packages: Sequence[Package]) -> None:
+    def _forget_sources(self, packages: Sequence[Package]) -> None:
         """uv would answer for them from its cache, whatever has changed that their builds read."""
-        if uv_output.ran_a_build(finished.stderr):
-            self._forget([package.name for package in packages if package.kind != "wheel"])
-
-    def _forget(self, names: Collection[str]) -> None:
-        if names:
+        names = [package.name for package in packages if package.kind != "wheel"]
+        if self._has_built and names:
             command = [str(self.program), "cache", "clean", "--no-config", f"--cache-dir={self._cache}", *names]
             if not run_tool(command, {}, "Tidying uv's cache").returncode:
+                self._has_built = False
                 self._context.workbench.trust()
 
     def _command(self, verb: str, python: Interpreter, cache: Path) -> list[str]:

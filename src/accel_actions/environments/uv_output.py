@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from typing import Callable
+from typing import Callable, Mapping, Tuple
 
-from accel_actions.environments.backend import Conflict, InstallFailed, NotForUv
+from accel_actions.environments.backend import Conflict, InstallFailed, KnownSource, NotForUv
 from accel_actions.environments.package import File, Package, archive_kind, local_path, subdirectory_in
 from accel_actions.environments.request import Request
 from accel_actions.environments.workbench import Workbench
 from accel_actions.reporting import Reporter
 from accel_actions.system.process import Finished
+
+Release = Tuple[str, str]  # a name and a version
 
 BUILDING_LOG = "uv_build_frontend=debug"
 RESOLVING_LOG = f"{BUILDING_LOG},uv_resolver=warn,uv_resolver::resolver=debug"
@@ -29,6 +31,25 @@ def ran_a_build(log: str) -> bool:
 
 def downloaded(log: str) -> bool:
     return bool(re.search(r"(?m)^\s*Downloading ", log))
+
+
+def releases_consulted(log: str, known: Mapping[str, KnownSource]) -> list[Release]:
+    """The index's releases that a resolution rests on, rejected ones too. Empty if it rests on anything but folders.
+
+    An installed package needs no answer from the index, and nor does a source that is `known`.
+    """
+    tried = re.findall(r"(?m)^DEBUG Selecting: (\S+)==(\S+) \[\w+\] \((.*)\)$", log)
+    listed = {(name, version): file for name, version, file in tried if file != "installed"}
+    sources = [release for release, file in listed.items() if not file.endswith(".whl")]
+    searched = re.findall(r"(?m)^DEBUG Searching for a compatible version of ([\w.-]+)(?:.* @ `(.*)`)?", log)
+    dead_ends = re.findall(r"(?m)^DEBUG No compatible version found for: (?!Python$)([\w.-]+)", log)
+    is_all = (
+        all(name in known and known[name].version == version for name, version in sources)
+        and all(url.startswith("file:") and local_path(url).is_dir() for _, url in searched if url)
+        and {name for name, url in searched if not url} <= {name for name, _, _ in tried}
+        and set(dead_ends) <= {name for name, _ in listed}
+    )
+    return list(listed) if is_all else []
 
 
 def check(finished: Finished) -> None:

@@ -42,9 +42,11 @@ class Workbench:
         """From now on this step neither reads the kept downloads nor adds to them."""
         self.downloads = self.folder / "scratch/files"
 
-    def distrust(self) -> None:
-        """Until `trust`, the downloads hold something that no other job may get."""
+    def distrust(self) -> bool:
+        """Until `trust`, the downloads hold something that no other job may get. False if that was so already."""
+        was_trusted = not self._unfinished.exists()
         self._unfinished.touch()
+        return was_trusted
 
     def trust(self) -> None:
         self._unfinished.unlink(missing_ok=True)

@@ -61,6 +61,7 @@ def restore(held: dict[str, int], file: str) -> None:
         os.open(path, os.O_RDWR | os.O_NOFOLLOW | (0 if os.path.lexists(path) else os.O_CREAT), 0o666), "wb"
     ) as new:
         fcntl.flock(new, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(new, fcntl.LOCK_SH)  # so that a command inside the claim can add its own
         new.truncate(new.write(os.pread(held[file], 4096, 0)))
         again = "{0.st_dev}:{0.st_ino}".format(os.fstat(new.fileno()))
         held[again], _GUARDED[again] = os.dup(new.fileno()), _GUARDED.pop(file)

@@ -1,0 +1,100 @@
+"""A warm job asks the index for everything at once, and still gets what a cold one would."""
+
+import threading
+from functools import partial
+
+import pytest
+
+from tests.support import packages
+from tests.support.packages import project, wheel
+from tests.support.setting_up import setup, site
+
+pytestmark = pytest.mark.usefixtures("uv_in_cache")
+serving = partial(packages.serving, has_hashes=True)
+
+
+@pytest.fixture
+def publish(scratch):
+    def release(name, version, *requires, index="index"):
+        return wheel(scratch / index / name, name, version, requires=requires)
+
+    release("top", "1", "middle")
+    release("middle", "1", "leaf")
+    release("leaf", "1")
+    return release
+
+
+@pytest.fixture
+def installed(new_job, scratch):
+    def run(url, packages="top", **env):
+        job = new_job()
+        job.env["GITHUB_REPOSITORY"] = f"org/{scratch.name}"
+        setup(job, packages, {"PIP_INDEX_URL": url, **env}).ok()
+        return " ".join(sorted(info.stem for info in site(job).glob("*.dist-info") if not info.match("pip-*")))
+
+    return run
+
+
+def test_the_last_dependency_is_asked_for_before_the_first_has_answered(scratch, publish, installed):
+    leaf_was_asked, waits = threading.Event(), []
+
+    def on_request(path):
+        if path == "/leaf/":
+            leaf_was_asked.set()
+        elif path == "/top/" and waits:
+            waits.append(leaf_was_asked.wait(20))
+
+    with serving(scratch / "index", on_request=on_request) as url:
+        installed(url)
+        leaf_was_asked.clear()
+        waits.append(True)
+        assert (installed(url), waits) == ("leaf-1 middle-1 top-1", [True, True])
+
+
+@pytest.mark.parametrize("caching", ["max-age=600", "no-store"])
+def test_each_change_of_the_index_is_seen_at_once(scratch, publish, installed, caching):
+    with serving(scratch / "index", caching=caching) as url:
+        assert installed(url) == "leaf-1 middle-1 top-1"
+        newer = publish("leaf", "2")
+        assert installed(url) == "leaf-2 middle-1 top-1"
+        publish("middle", "2", "leaf", "other>=2")
+        publish("other", "1")
+        assert installed(url) == "leaf-2 middle-1 top-1"
+        publish("other", "2")  # the rejected release of middle is now fine
+        assert installed(url) == "leaf-2 middle-2 other-2 top-1"
+        publish("top", "2", "middle", "leaf>2")
+        assert installed(url) == "leaf-2 middle-2 other-2 top-1"
+        publish("top", "2", "leaf")  # the rejected wheel is replaced
+        assert installed(url) == "leaf-2 top-2"
+        newer.unlink()
+        assert installed(url) == "leaf-1 top-2"
+
+
+def test_a_release_on_an_extra_index_whose_answers_are_not_kept_is_seen(scratch, publish, installed):
+    (scratch / "extra").mkdir()
+    with serving(scratch / "index") as url, serving(scratch / "extra", caching="no-store") as extra:
+        installed(url, PIP_EXTRA_INDEX_URL=extra)
+        publish("leaf", "2", index="extra")
+        assert installed(url, PIP_EXTRA_INDEX_URL=extra) == "leaf-2 middle-1 top-1"
+
+
+def test_an_index_without_hashes_is_not_asked_twice_for_ever(scratch, publish, installed):
+    paths = []
+    with serving(scratch / "index", on_request=paths.append, has_hashes=False) as url:
+        for _ in range(3):
+            paths.clear()
+            installed(url)
+    assert paths.count("/leaf/") == 1
+
+
+def test_what_a_folder_or_an_address_needs_is_read_again(scratch, publish, installed):
+    folder = project(scratch / "mine", "mine", requires=["top"])
+    with serving(scratch / "index") as url:
+        assert installed(url, folder) == "leaf-1 middle-1 mine-1.0 top-1"
+        backend = folder / "backend.py"  # uv watches only pyproject.toml and the like
+        backend.write_text(backend.read_text().replace("['top']", "['middle']"))
+        assert installed(url, folder) == "leaf-1 middle-1 mine-1.0"
+        address = f"{url}top/top-1-py3-none-any.whl"
+        assert installed(url, address) == "leaf-1 middle-1 top-1"
+        publish("top", "1", "leaf")
+        assert installed(url, address) == "leaf-1 top-1"
