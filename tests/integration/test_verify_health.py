@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import fake_cuda
 from tests.support.machine import write
-from tests.support.parts import need_namespaces
+from tests.support.parts import need_namespaces, part
 from tests.support.runner import workflow_commands
 from tests.support.vendor_calls import cuda_bench, time_out_at
 from tests.support.vendors import install_frameworks
@@ -173,6 +173,15 @@ def test_dockers_shared_memory_is_too_small_for_several_gpus(verify, job, machin
     step = verify().ok()
     assert (report(step)["shared-memory"], warnings(step)) == ({"size": 64, "free": 64}, "")
     assert "--shm-size" in warnings(verify(FAKE_GPUS=2).ok())
+
+
+def test_real_torch_is_not_blamed_for_a_full_dev_shm(verify, job, machine):
+    need_namespaces()
+    machine.path("/dev/shm").symlink_to("/dev/shm")
+    fill = 'mount -t tmpfs -o size=1m shm /dev/shm && head -c 1M /dev/zero > /dev/shm/left && exec "$@"'
+    job.prefix = ["unshare", "--mount", "sh", "-c", fill, "sh", *job.prefix]
+    step = verify({"accelerator": "cpu", "python": part("torch")}).failed("disk-full")
+    assert "Fix on the runner" in step.error and "/dev/shm is full" in warnings(step)
 
 
 def test_a_failed_check_reports_versions_and_room(verify, scratch):

@@ -8,6 +8,7 @@ from typing import Sequence
 from accel_actions.accelerators import ACCELERATORS, blame, faults
 from accel_actions.accelerators.base import Accelerator, FrameworkRun
 from accel_actions.accelerators.inventory import Fault
+from accel_actions.verification import surroundings
 
 _JAX_CHOICES = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME", "JAX_DEFAULT_DEVICE")
 _BROKEN = (
@@ -22,6 +23,8 @@ def diagnose(name: str, vendor: Accelerator, run: FrameworkRun, symptoms: list[s
     if symptom := blame.line_with(_BROKEN, run):
         remedy = "look in the kernel log, and reset the device or reboot. If it recurs, replace it."
         return Fault("device-unhealthy", f"{name} met a hardware error on the {run.noun}", [symptom], remedy)
+    if blame.line_with("Bus error", run) and surroundings.shared_memory_is_full():  # OpenMP maps a file there
+        return surroundings.shared_memory_fault(f"{name} crashed, because /dev/shm is full")
     fault = _steered_away(name, run) or _another_build(vendor, run) or vendor.frameworks.explain(run)
     if fault or run.passed:
         return fault

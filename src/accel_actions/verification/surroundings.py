@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import shutil
@@ -36,14 +37,29 @@ def room() -> dict[str, dict[str, int]]:
 
 
 def lack_of_room(inventory: Inventory, noun: str) -> list[Fault]:
-    free = {name: usage["free"] for name, usage in room().items() if usage["size"]}
     count = 0 if inventory.simulated else len(inventory.devices)
+    shared, disk = _free("shared-memory"), _free("disk")
     found = []
-    if count > 1 and free.get("shared-memory", float("inf")) < count * _SHARED_MEBIBYTES_A_DEVICE:
-        problem = f"/dev/shm has {free['shared-memory']} MiB free, too little for {count} {noun}s to work together"
-        remedy = faults.in_container_add("--shm-size 8g", "mount an emptyDir with `medium: Memory` on it")
-        remedy = remedy if host.in_container() else "remove what earlier jobs left there, or enlarge it."
-        found.append(Fault("disk-full", problem, (), remedy, Weight.WARNING))
-    if free.get("disk", float("inf")) < _LEAST_DISK_MEBIBYTES:
-        found.append(Fault("disk-full", f"The workspace's disk has {free['disk']} MiB free", weight=Weight.WARNING))
+    if not shared:
+        found.append(shared_memory_fault("/dev/shm is full", Weight.WARNING))
+    elif count > 1 and shared < count * _SHARED_MEBIBYTES_A_DEVICE:
+        problem = f"/dev/shm has {shared} MiB free, too little for {count} {noun}s to work together"
+        found.append(shared_memory_fault(problem, Weight.WARNING))
+    if disk < _LEAST_DISK_MEBIBYTES:
+        found.append(Fault("disk-full", f"The workspace's disk has {disk} MiB free", weight=Weight.WARNING))
     return found
+
+
+def shared_memory_is_full() -> bool:
+    return not _free("shared-memory")
+
+
+def shared_memory_fault(problem: str, weight: Weight = Weight.FINAL) -> Fault:
+    enlarge = faults.in_container_add("--shm-size 8g", "mount an emptyDir with `medium: Memory` on it")
+    remedy = enlarge if host.in_container() else "remove what earlier jobs left there, or enlarge it."
+    return Fault("disk-full", problem, (), remedy, weight)
+
+
+def _free(place: str) -> float:
+    usage = room().get(place)
+    return usage["free"] if usage and usage["size"] else math.inf

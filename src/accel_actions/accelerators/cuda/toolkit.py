@@ -93,7 +93,8 @@ def _links_for_the_linker(libraries: Path) -> Path:
         link = folder / f"{library.name.partition('.so.')[0]}.so"
         if not link.exists():
             link.unlink(missing_ok=True)
-            link.symlink_to(library)
+            with suppress(FileExistsError):  # another call has just made it
+                link.symlink_to(library)
     return folder
 
 
