@@ -61,6 +61,10 @@ class Presence(enum.IntEnum):
     ON_THE_BUS = 1  # the machine has it, but perhaps not this container
     EXPOSED = 2
 
+    @staticmethod
+    def of(exposed: object, on_the_bus: object) -> Presence:
+        return Presence.EXPOSED if exposed else Presence.ON_THE_BUS if on_the_bus else Presence.ABSENT
+
 
 class Devices(Protocol):
     exclusive: bool = False  # one process owns a device

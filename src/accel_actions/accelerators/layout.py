@@ -20,9 +20,8 @@ def prepend_existing(job: Job, root: Path, folders: Mapping[str, Sequence[str]])
 def append_libraries(job: Job, *folders: Path) -> None:
     """A driver's libraries go last, so that any copy that the job has chosen still wins."""
     if folders:
-        job.set(
-            "LD_LIBRARY_PATH", os.pathsep.join(dict.fromkeys([*job.entries("LD_LIBRARY_PATH"), *map(str, folders)]))
-        )
+        entries = dict.fromkeys([*job.entries("LD_LIBRARY_PATH"), *map(str, folders)])
+        job.set("LD_LIBRARY_PATH", os.pathsep.join(entries))
 
 
 def named_by(job: Job, *variables: str) -> list[Path]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from accel_actions import probes
@@ -39,17 +38,16 @@ def run_probe(
     """
     command = module_command("probe", *arguments, extra_path=os.path.dirname(beside))
     lines: list[str] = []
-    fault = None
-    with suppress(TimedOut):
-        remedy = "if it is stuck and not just slow, check the kernel log and the device."
-        fault = Fault("timeout", f"{what} did not finish in time", (), remedy)
+    try:
         finished = run(command, deadline, variables, what=what, on_line=lines.append)
-        remedy = "check the kernel log, and that LD_LIBRARY_PATH holds no stray copy of the driver's libraries."
-        logged = Finished(0, probes.without_findings("\n".join(lines)), "").tail()
-        fault = (
-            Fault("device-unhealthy", f"{what} {finished.ending}", [logged], remedy) if finished.returncode else None
-        )
-    return probes.findings_in("\n".join(lines)), fault
+    except TimedOut as timeout:
+        remedy = "if it is stuck and not just slow, check the kernel log and the device."
+        return probes.findings_in("\n".join(lines)), Fault("timeout", timeout.problem, (), remedy)
+    output = "\n".join(lines)
+    remedy = "check the kernel log, and that LD_LIBRARY_PATH holds no stray copy of the driver's libraries."
+    logged = Finished(0, probes.without_findings(output), "").tail()
+    crash = Fault("device-unhealthy", f"{what} {finished.ending}", [logged], remedy)
+    return probes.findings_in(output), crash if finished.returncode else None
 
 
 def symptom(error: CallError) -> str:

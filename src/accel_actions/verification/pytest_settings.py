@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import json
 import re
 import shlex
 from contextlib import suppress
@@ -27,7 +28,8 @@ def refuse_own_workers(job: Job) -> None:
             problem = f"{place} gives pytest {found[0]}, which would replace these workers with ones that have no mask"
             failure = BadInput("workers-per-device", problem)
             rest = " ".join(re.sub(_WORKER_COUNT, "", arguments).split())
-            instead = f", or set PYTEST_ADDOPTS in the job's env to: -o {shlex.quote(f'addopts={rest}')}"
+            override = json.dumps(f"addopts={rest}", ensure_ascii=False)
+            instead = f", or set PYTEST_ADDOPTS in the job's env to: -o {override}"
             failure.remedy = f"take it out{instead if place in _FILES else '.'}"
             raise failure
 

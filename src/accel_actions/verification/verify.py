@@ -41,9 +41,8 @@ def verify(
     inventory.faults += [*judge.shortfall(inventory, vendor.noun), *surroundings.lack_of_room(inventory, vendor.noun)]
     result = findings.result(failure)
     result.outputs["device-masks"] = workers.device_masks(vendor, inventory, job)
-    result.outputs["pytest-args"] = workers.pytest_arguments(
-        vendor, inventory, job, options.workers_per_device * (not failure)
-    )
+    per_device = 0 if failure else options.workers_per_device
+    result.outputs["pytest-args"] = workers.pytest_arguments(vendor, inventory, job, per_device)
     for warning in judge.warnings(inventory):
         reporter.warning(warning)
     headline = verdict.after_failure(findings, failure) if options.after_failure else verdict.of_pass(findings)

@@ -36,10 +36,8 @@ def pytest_arguments(vendor: Accelerator, inventory: Inventory, job: Job, per_de
         return ""
     devices = inventory.devices
     if device_masks(vendor, inventory, job):
-        groups = [
-            [device for device in devices if device.mask == mask] for mask in dict.fromkeys(d.mask for d in devices)
-        ]
-        maskings = [vendor.devices.masking(inventory, group, job) for group in groups]
+        one_for_each_mask = {device.mask: device for device in devices}.values()
+        maskings = [vendor.devices.masking(inventory, [device], job) for device in one_for_each_mask]
     elif inventory.mask_variable and len(devices) > 1:
         text = f"The {vendor.noun}s cannot be told apart by a mask here, so pytest-args has workers for one of them."
         inventory.warnings.append(text)

@@ -27,7 +27,7 @@ class CudaDevices(Devices):
     listing_is_final = True
 
     def presence(self, job: Job) -> Presence:
-        return hardware.presence()
+        return Presence.of(hardware.nodes(), hardware.cards())
 
     def all_are_given(self, job: Job) -> bool:
         is_set_by_hand = re.fullmatch(r"(.*=)?all|[\d,]+", job.get("NVIDIA_VISIBLE_DEVICES"))  # a plugin gives UUIDs

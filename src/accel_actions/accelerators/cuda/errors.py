@@ -75,26 +75,23 @@ def why_no_device(found: Findings, job: Job) -> Fault:
     code = found["error"]["code"] if "error" in found else _NO_DEVICE
     symptom = probing.symptom(found["error"]) if "error" in found else found.get("load_error", "CUDA lists no device.")
     if code == _STUB:
+        has_gpu = hardware.nodes() or hardware.cards()
         return Fault(
             "stub-library",
             "The libcuda that gets loaded is the toolkit's stub, which is only for linking",
-            [f"Loaded {found['library']}.", symptom, "" if hardware.presence() else "There is also no GPU here."],
+            [f"Loaded {found['library']}.", symptom, "" if has_gpu else "There is also no GPU here."],
             "take the stubs folder off LD_LIBRARY_PATH; the linker can find it through LIBRARY_PATH.",
             fix_in="workflow",
         )
     if code in (_MISMATCH, _NO_FORWARD_COMPATIBILITY):
         return _mismatch(found["library"], symptom)
     if code == _OUT_OF_MEMORY:
-        remedy = (
-            "free the machine's and the GPUs' memory, and lift any `ulimit -v`: CUDA reserves a vast address range."
-        )
+        remedy = "free the machine's and the GPUs' memory, and lift any `ulimit -v`: CUDA reserves a vast range."
         return Fault("device-busy", "There is too little memory for CUDA to start", [symptom], remedy)
     if fault := _known(code, symptom) or hardware.why_unreachable(symptom):
         return fault
     if "load_error" in found:
-        remedy = (
-            "install the driver's libraries; a container gets them with NVIDIA_DRIVER_CAPABILITIES=compute,utility."
-        )
+        remedy = "install the driver's libraries. A container needs NVIDIA_DRIVER_CAPABILITIES=compute,utility."
         return Fault("driver-missing", "The driver's library, libcuda.so.1, is missing", [symptom], remedy)
     return of_management(nvml) or _why_it_does_not_start(code, symptom, nvml, job)
 

@@ -7,7 +7,6 @@ import re
 from pathlib import Path
 
 from accel_actions.accelerators import faults
-from accel_actions.accelerators.base import Presence
 from accel_actions.accelerators.inventory import Fault
 from accel_actions.job import Job
 from accel_actions.system import host
@@ -27,12 +26,6 @@ def nodes() -> list[Path]:
     jetson = [*host.glob("/dev/nvhost-gpu"), *host.glob("/dev/nvgpu/igpu*/ctrl")]
     wsl = host.glob("/dev/dxg") if any(host.glob(f"{folder}/{_LIBRARY}*") for folder in _WSL_FOLDERS) else []
     return [*host.glob("/dev/nvidia[0-9]*"), *jetson, *wsl]
-
-
-def presence() -> Presence:
-    if nodes():
-        return Presence.EXPOSED
-    return Presence.ON_THE_BUS if cards() else Presence.ABSENT
 
 
 def exposed_count() -> int:

@@ -8,14 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from accel_actions.accelerators import layout
+from accel_actions.accelerators import layout, probing
 from accel_actions.accelerators.base import Sdk, Sdks, Setup
 from accel_actions.accelerators.cuda import hardware
 from accel_actions.job import Job
 from accel_actions.system import host, runner
 from accel_actions.system.cache import Cache, digest
 from accel_actions.system.interpreter import Interpreter
-from accel_actions.system.process import Deadline, run
+from accel_actions.system.process import Deadline
 from accel_actions.versions import dotted, numbers
 
 _ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
@@ -109,9 +109,6 @@ def _library_folders(root: Path) -> list[Path]:
 
 
 def _compiler_version(nvcc: Path, job: Job) -> tuple[int, ...]:
-    with suppress(OSError):
-        if found := re.search(
-            r"release [\d.]+(, V[\d.]+)?", run([nvcc, "--version"], Deadline(20), job.variables).stdout
-        ):
-            return numbers(found[1] or found[0])
-    return ()
+    printed = probing.run_tool([str(nvcc), "--version"], job, Deadline(20)).stdout
+    found = re.search(r"release [\d.]+(, V[\d.]+)?", printed)
+    return numbers(found[1] or found[0]) if found else ()

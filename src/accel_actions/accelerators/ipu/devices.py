@@ -23,9 +23,7 @@ class IpuDevices(Devices):
     exclusive = True
 
     def presence(self, job: Job) -> Presence:
-        if _nodes() or _has_pod(job):
-            return Presence.EXPOSED
-        return Presence.ON_THE_BUS if host.pci_devices(_GRAPHCORE) else Presence.ABSENT
+        return Presence.of(_nodes() or _has_pod(job), host.pci_devices(_GRAPHCORE))
 
     def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
         if model.count(job):
@@ -75,10 +73,8 @@ def _why_none_is_listed(listing: Finished | None, job: Job) -> Fault:
         remedy = "run setup-accelerator first, with sdk-path if it finds no Poplar SDK."
         return blame.in_workflow("driver-missing", "gc-info is not on PATH", remedy=remedy)
     evidence = [f"It {listing.ending}.", listing.tail(), *faults.variables_set(job, *_POD_VARIABLES)]
-    remedy = (
-        "check the driver, or that the Pod's partition is active. A Pod is reached through the host's own network, "
-    )
-    remedy += "which a job container cannot join: run the job on the host, as docs/vendors.md shows."
+    remedy = "check the driver, or that the Pod's partition is active. A Pod is reached through the host's own "
+    remedy += "network, which a job container cannot join: run the job on the host, as docs/vendors.md shows."
     return Fault("no-device", "gc-info lists no IPU", evidence, remedy)
 
 

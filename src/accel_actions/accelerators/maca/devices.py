@@ -22,9 +22,7 @@ class MacaDevices(Devices):
     masks_kept_alike = _MASKS
 
     def presence(self, job: Job) -> Presence:
-        if host.path(_NODE).exists():
-            return Presence.EXPOSED
-        return Presence.ON_THE_BUS if host.pci_devices(_METAX) else Presence.ABSENT
+        return Presence.of(host.path(_NODE).exists(), host.pci_devices(_METAX))
 
     def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
         cards = host.pci_devices(_METAX)

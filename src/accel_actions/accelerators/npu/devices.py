@@ -28,9 +28,7 @@ _ALARMS = {1: "a minor alarm", 2: "a major alarm", 3: "a critical alarm"}
 
 class NpuDevices(Devices):
     def presence(self, job: Job) -> Presence:
-        if _nodes():
-            return Presence.EXPOSED
-        return Presence.ON_THE_BUS if _cards() else Presence.ABSENT
+        return Presence.of(_nodes(), _cards())
 
     def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
         nodes, shared = _nodes(), list(map(host.path, _SHARED_NODES))
@@ -94,9 +92,8 @@ def _device(index: int, chip: Chip) -> Device:
     if health := chip.get("health"):
         problem = f"The NPU on card {chip['card']}, chip {chip['chip']} has {_ALARMS.get(health, 'stopped answering')}"
         remedy = f"read `npu-smi info -t health -i {chip['card']}`, and reset the chip or reboot."
-        device.faults.append(
-            Fault("device-unhealthy", problem, (), remedy, Weight.DOUBT if health > 2 else Weight.WARNING)
-        )
+        weight = Weight.DOUBT if health > 2 else Weight.WARNING
+        device.faults.append(Fault("device-unhealthy", problem, (), remedy, weight))
     return device
 
 

@@ -35,13 +35,8 @@ class NpuFrameworks(Frameworks):
             problem = "CANN's operator compiler does not start in the job's Python"
             return blame.in_workflow("framework-error", problem, symptom, remedy=remedy)
         torch, plugin = (run.python.distributions.get(name, "") for name in ("torch", "torch-npu"))
-        if (
-            run.framework == "torch"
-            and not run.passed
-            and torch
-            and plugin
-            and numbers(torch)[:2] != numbers(plugin)[:2]
-        ):
+        differ = torch and plugin and numbers(torch)[:2] != numbers(plugin)[:2]
+        if differ and run.framework == "torch" and not run.passed:
             problem, remedy = f"torch-npu {plugin} does not go with torch {torch}", f"install {run.target.install}."
             return blame.in_workflow("framework-error", problem, run.output.splitlines()[-1][:500], remedy=remedy)
         return None

@@ -18,7 +18,6 @@ _CONTAINER_OPTIONS = f"--device {topology.KFD} --device /dev/dri"
 
 class RocmDevices(Devices):
     masks_kept_alike = _HIP_MASKS
-
     knows_holders = False
 
     def presence(self, job: Job) -> Presence:

@@ -48,9 +48,8 @@ def is_integrated(architecture: str) -> bool:
 
 def presence() -> Presence:
     discrete = [gpu for gpu in gpus() if not is_integrated(gpu.architecture)]
-    if host.path(KFD).exists() and any(gpu.node.exists() for gpu in discrete):
-        return Presence.EXPOSED
-    return Presence.ON_THE_BUS if discrete or any(map(_is_for_computing, cards())) else Presence.ABSENT
+    is_exposed = host.path(KFD).exists() and any(gpu.node.exists() for gpu in discrete)
+    return Presence.of(is_exposed, discrete or any(map(_is_for_computing, cards())))
 
 
 def missing_count() -> int:

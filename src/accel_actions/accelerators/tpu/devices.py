@@ -20,8 +20,7 @@ class TpuDevices(Devices):
     exclusive = True
 
     def presence(self, job: Job) -> Presence:
-        levels = (Presence.EXPOSED if chip.nodes else Presence.ON_THE_BUS for chip in chips.on_the_bus())
-        return max(levels, default=Presence.ABSENT)
+        return Presence.of(_chip_count(), chips.on_the_bus())
 
     def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
         everything = chips.on_the_bus()

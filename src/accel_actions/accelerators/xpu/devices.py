@@ -30,9 +30,7 @@ class XpuDevices(Devices):
 
     def presence(self, job: Job) -> Presence:
         discrete = _discrete(_cards())
-        if _nodes(discrete):
-            return Presence.EXPOSED
-        return Presence.ON_THE_BUS if discrete else Presence.ABSENT
+        return Presence.of(_nodes(discrete), discrete)
 
     def inventory(self, job: Job, deadline: Deadline, *, compute: bool) -> Inventory:
         cards = _discrete(_cards()) or _cards()
