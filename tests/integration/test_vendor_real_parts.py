@@ -4,6 +4,7 @@ import ctypes
 import inspect
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pynvml
@@ -75,6 +76,23 @@ def test_pips_nvcc_beats_a_toolkit_with_no_compiler_and_links_the_runtime(job, m
     assert step.outputs["sdk-path"].endswith("nvidia/cu13")
     write(job.workspace / "a.c", "int cudaDeviceReset(void); int main(void) { return cudaDeviceReset(); }")
     job.run(f"{program('gcc')} a.c -lcudart -o a && nvcc a.c -cudart shared -o b").ok()
+    assert job.uses("setup-accelerator").ok().exported == {}
+
+
+def test_a_bare_compiler_borrows_the_libraries_of_the_jobs_wheels(job, scratch):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", scratch / "env"], check=True)
+    wheels = next((scratch / "env").glob("lib/*/site-packages")) / "nvidia"
+    write(wheels / "cuda_runtime/lib/libcudart.so.12")
+    write(wheels / "cusparse/include/cusparse.h", "#error of another CUDA")
+    inputs = {"accelerator": "cuda", "sdk-path": part("cuda"), "environment": scratch / "env"}
+    assert "CPLUS_INCLUDE_PATH" not in job.uses("setup-accelerator", inputs).ok().exported
+    write(wheels / "cu13/include/cusparse.h", 'extern "C" int sparse(void);')
+    write(wheels / "cu13/include/cuda_runtime_api.h", "#error not the compiler's own")
+    write(wheels / "cu13/lib/sparse.c", "int sparse(void) { return 0; }")
+    job.run(f"cd {wheels}/cu13/lib && {program('gcc')} -shared sparse.c -o libcusparse.so.12").ok()
+    job.uses("setup-accelerator", inputs).ok()
+    write(job.workspace / "a.cc", "#include <cuda_runtime_api.h>\n#include <cusparse.h>\nint main() { sparse(); }")
+    job.run("nvcc a.cc -lcusparse -o a").ok()
     assert job.uses("setup-accelerator").ok().exported == {}
 
 

@@ -78,10 +78,28 @@ class CudaToolkits(Sdks):
             job.set("LD_LIBRARY_PATH", os.pathsep.join(usable))
         if root.parent.name == "nvidia":  # pip's nvcc looks for lib64, and its wheels have lib
             job.prepend("LIBRARY_PATH", *libraries, *map(_links_for_the_linker, libraries))
+        elif setup.sdk.has_compiler and setup.python:
+            _borrow_libraries(job, setup.sdk, setup.python)
 
     def conda_packages(self, version: str) -> Sequence[str]:
         pin = [f"cuda-version={dotted(numbers(version)[:2])}"] if version else []
         return ["cuda-nvcc", "cuda-cudart-dev", *pin]
+
+
+def _borrow_libraries(job: Job, sdk: Sdk, python: Interpreter) -> None:
+    """A bare compiler lacks cuBLAS and cuSPARSE, whose headers torch's include. The job's own wheels have them."""
+    own_headers = sorted(sdk.path.glob("targets/*/include"))
+    if not own_headers or any((folder / "cusparse.h").exists() for folder in own_headers):
+        return
+    major = sdk.version.partition(".")[0]
+    wheels = python.installed_files(f"nvidia/cu{major}")  # before 13, each library has a folder of its own
+    if not wheels and python.installed_files(f"nvidia/cuda_runtime/lib/libcudart.so.{major}"):
+        wheels = python.installed_files("nvidia/cu[!0-9]*")
+    if headers := [wheel / "include" for wheel in wheels if (wheel / "include").is_dir()]:
+        job.prepend("CPLUS_INCLUDE_PATH", *own_headers, *headers)  # searched after a build's own folders
+        links = [_links_for_the_linker(folder.with_name("lib")) for folder in headers]
+        for name in ("LIBRARY_PATH", "CMAKE_LIBRARY_PATH"):
+            job.prepend(name, *_library_folders(sdk.path), *links)
 
 
 def _links_for_the_linker(libraries: Path) -> Path:
