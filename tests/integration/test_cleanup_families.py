@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from accel_actions.workspace.elevatable import stopping
-from accel_actions.workspace.elevatable.family import Ownership
+from accel_actions.workspace.elevatable.family import Family, Ownership
+from accel_actions.workspace.elevatable.processes import living
 from tests.support.cleanup import AUTO, EARLIER, Leftovers, isolate, post_pass
 from tests.support.parts import need_namespaces, part
 from tests.support.processes import is_running, wait_until
@@ -71,6 +72,21 @@ def test_a_leftovers_workers_go_with_it(job, neighbour, start, renaming, worker)
     assert f"Would stop pid {ours.said} " in job.uses(ACTION, {"dry-run": "true"}).ok().log
     job.uses(ACTION).ok()
     assert [is_running(pid) for pid in (ours.pid, ours.said, theirs.pid, theirs.said)] == [False, False, True, True]
+
+
+def test_our_own_session_proves_nothing(job, start, monkeypatch):
+    """As where a job has started the runner, whose session then holds what asked to stay too."""
+    orphan = "import subprocess; print(subprocess.getoutput('env -i sleep 60 >&- 2>&- & echo $!'), flush=True)"
+    leader = start(job, orphan, **EARLIER)
+    wait_until(lambda: living(int(leader.said)).name == "sleep")
+    monkeypatch.setattr(os, "getsid", lambda _pid: leader.pid)
+    found = Family(Ownership(str(job.workspace), job.tracking_id, False, False)).gather(len)
+    assert int(leader.said) not in [member.process.pid for member in found]
+
+
+def test_a_pid_that_has_passed_to_another_process_gets_no_signal(job, start):
+    now = living(start(job).pid)
+    assert (now._replace(started=now.started - 1).send(0), now.send(0)) == (False, True)
 
 
 def test_a_renamed_worker_gets_no_chance_to_start_another(job, start, renaming):
