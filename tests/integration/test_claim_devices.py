@@ -159,6 +159,13 @@ def test_a_service_with_a_private_tmp_is_refused(host, scratch):
     assert "ACCEL_ACTIONS_CLAIMS_DIR" in claim(job).failed("claims-folder").error
 
 
+def test_a_full_disk_is_not_blamed_on_the_folders_mode(host):
+    host.claims.mkdir(parents=True)
+    job = host.job()
+    in_mount_namespace(job, f"mount -t tmpfs -o size=4k none {host.claims}")
+    assert "free some space" in claim(job).failed("claims-folder").error
+
+
 def test_a_command_gets_our_descriptors_and_a_missing_one_the_shells_status(host):
     job = host.job()
     job.prefix = ["sh", "-c", '"$@" 3>&1', "sh"]

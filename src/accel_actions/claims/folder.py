@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import tempfile
@@ -69,6 +70,8 @@ def making_for_everyone(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         remedy = f"let every runner's user write to it: `sudo install -d -m 1777 {folder}`. Do not mount it read-only."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            remedy = "free some space on its disk."
         problem = f"The claims folder {folder} cannot be used"
         raise Failure("claims-folder", problem, [str(error)], fix_in="runner", remedy=remedy) from None
     finally:
