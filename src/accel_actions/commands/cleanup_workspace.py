@@ -72,10 +72,8 @@ NEEDS_RUNNER_FILES = False
 
 
 def run(options: Options, reporter: Reporter) -> Result:
-    if options.phase != "job-completed":
-        if options.on_sick:
-            raise BadInput("on-sick", "only the completed hook can take a runner out of service")
-        return _clean(options, reporter)
+    if options.on_sick and options.phase != "job-completed":
+        raise BadInput("on-sick", "only the completed hook can take a runner out of service")
     try:
         result = _clean(options, reporter)
     except Failure:
@@ -87,10 +85,10 @@ def run(options: Options, reporter: Reporter) -> Result:
 
 def _after_the_job(options: Options, reporter: Reporter) -> None:
     """Only the completed hook is sure to be last. After a post pass, other post steps may need the job's locks."""
+    if options.dry_run or options.phase != "job-completed":
+        return
     from accel_actions.system import keeper
 
-    if options.dry_run:
-        return
     keeper.end_job()
     if options.on_sick:
         from accel_actions.claims.quarantine import check_runner

@@ -22,7 +22,7 @@ from accel_actions.workspace.phases import Phase
 from accel_actions.workspace.selection import CONTAINER_HOME, temporary_targets
 from accel_actions.workspace.sudo import NotElevated
 
-_MOST_HOLDERS_NAMED = 10
+_MOST_USES_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,13 @@ class Cleanup:
         result = Result({"removed": removed, "free-disk": self._free_mebibytes(), "remaining": remaining}, tables)
         verb = "Would remove" if plan.dry_run else "Removed"
         self._reporter.info(f"{verb} {removed} entries. {result.outputs['free-disk']} MiB of disk are free.")
-        holders = [f"In use by {holder}." for holder in leftovers.holders(plan.targets)[:_MOST_HOLDERS_NAMED]]
+        uses = [f"In use by {process}." for process in leftovers.processes_using(plan.targets)[:_MOST_USES_NAMED]]
         if remaining or survivors:
-            failure = self._failure(tallies, remaining, survivors, holders)
+            failure = self._failure(tallies, remaining, survivors, uses)
             failure.result = result
             raise failure
-        if holders:
-            self._reporter.info("\n  ".join(["These processes were left alone:", *holders]))
+        if uses:
+            self._reporter.info("\n  ".join(["These processes were left alone:", *uses]))
         result.exports = self._exports()
         return result
 
@@ -114,7 +114,7 @@ class Cleanup:
                 return shutil.disk_usage(folder).free // 2**20
         return 0
 
-    def _failure(self, tallies: list[Tally], remaining: int, survivors: list[str], holders: list[str]) -> Failure:
+    def _failure(self, tallies: list[Tally], remaining: int, survivors: list[str], uses: list[str]) -> Failure:
         still_running = [f"Still running: {survivor}" for survivor in survivors]
         if not remaining:
             return Failure(
@@ -130,7 +130,7 @@ class Cleanup:
         failure = Failure(
             "files-remain",
             f"{remaining} {'entry' if remaining == 1 else 'entries'} could not be removed",
-            [*listed, more, *still_running, *holders, *dict.fromkeys(self._elevation_notes)],
+            [*listed, more, *still_running, *uses, *dict.fromkeys(self._elevation_notes)],
             fix_in="runner",
             remedy="stop whatever holds or writes them, or remove them by hand.",
         )

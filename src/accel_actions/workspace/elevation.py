@@ -124,10 +124,8 @@ class _Answer:
             self.remnants.append(value)
         elif key == "progress":
             self._reporter.progress(f"Removed {value} entries as root")
-        elif key == "stopping":
-            self._reporter.info(f"Stopping {value} as root.")
-        elif key == "segment":
-            self._reporter.info(f"Removed the shared memory {value} as root.")
+        elif key == "done":
+            self._reporter.info(f"{value} as root.")
 
     def value(self, key: str) -> Any:
         if key not in self._values:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import tarfile
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path, PurePath
@@ -20,6 +19,7 @@ from accel_actions.workspace.sudo import NotElevated
 _SOCKET = "/var/run/docker.sock"
 _CONTAINER_FILES = ("/etc/hostname", "/etc/hosts", "/etc/resolv.conf")  # mounted from a folder named by the id
 _SECONDS_TO_ANSWER = 30
+_EMPTY_ARCHIVE = bytes(10240)
 _CONFINED = {
     "network_mode": "none",
     "read_only": True,
@@ -121,7 +121,7 @@ class Engine:
         self._discard(name)
         try:
             if not self.own:
-                self.api.import_image_from_data(bytes(tarfile.RECORDSIZE), repository=name)
+                self.api.import_image_from_data(_EMPTY_ARCHIVE, repository=name)
             self.api.create_container(
                 self.own[0]["ImageID"] if self.own else name,
                 name=name,

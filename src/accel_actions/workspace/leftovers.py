@@ -66,13 +66,13 @@ class Leftovers:
             return []
 
 
-def holders(targets: Sequence[FolderToEmpty]) -> list[str]:
+def processes_using(targets: Sequence[FolderToEmpty]) -> list[str]:
     """The processes that we can see working in a target, or running or holding one of its files."""
     prefixes = tuple(f"{target.path}/" for target in targets)
     neighbours = filter(processes.is_neighbour, processes.others())
-    return [host.describe_process(process.pid) for process in neighbours if _holds(process, prefixes)]
+    return [host.describe_process(process.pid) for process in neighbours if _uses(process, prefixes)]
 
 
-def _holds(process: Process, prefixes: tuple[str, ...]) -> bool:
+def _uses(process: Process, prefixes: tuple[str, ...]) -> bool:
     links = ["cwd", "exe", *(f"fd/{name}" for name in processes.names_in(f"{process.folder}/fd"))]
     return any(f"{process.link(name)}/".startswith(prefixes) for name in links)

@@ -20,9 +20,9 @@ def main(request: dict[str, Any]) -> None:
         Thread(target=_end_with_stdin, daemon=True).start()
     if request.get("ownership"):
         ownership = Ownership(*request["ownership"])
-        stopped = stop_leftovers(ownership, lambda one: _say(stopping=f"pid {one.pid} ({one.name})"))
+        stopped = stop_leftovers(ownership, lambda one: _say(done=f"Stopping pid {one.pid} ({one.name})"))
         for segment in stopped.segments:
-            _say(segment=segment)
+            _say(done=f"Removed the shared memory {segment}")
         _say(survivors=stopped.survivors)
     if request.get("target"):
         try:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import Callable
 
-from accel_actions.workspace.elevatable.folders import pin
+from accel_actions.workspace.elevatable.descriptors import opened
 from accel_actions.workspace.elevatable.globs import exactly
 from accel_actions.workspace.elevatable.mounts import mount_points_below
 from accel_actions.workspace.elevatable.repositories import resets_in
@@ -21,12 +21,8 @@ _PAUSES = (0, 0, 0.1, 0.3, 0.6, 1)
 
 
 def mounts_in(target: FolderToEmpty) -> list[PurePath]:
-    with suppress(OSError):  # the walk reports it
-        pinned = pin(target.path)
-        try:
-            return sorted(mount_points_below(PurePath(target.path), pinned))
-        finally:
-            os.close(pinned)
+    for fd in opened(target.path, None):  # if it cannot be opened, the walk reports that
+        return sorted(mount_points_below(PurePath(target.path), fd))
     return []
 
 
