@@ -112,6 +112,15 @@ def test_an_xpus_free_memory_comes_from_sysman_or_from_having_no_holder(xpu, mac
     assert "out of memory" in xpu.set(FAKE_FULL="1").fails("device-busy")
 
 
+def test_the_checks_own_import_is_no_holder_of_an_xpus_memory(xpu, machine):
+    node = machine.path("/dev/dri/renderD129")
+    torch = {"build": {"xpu": "1"}, "devices": 2, "on_import": f"node = open({str(node)!r})"}
+    xpu.install("torch").set(**vendors.behaviour(torch=torch))
+    with node.open() as held:
+        xpu.on_waiting = held.close
+        assert xpu.verify("torch", min_free_memory="90%", wait=30)["report"]["computed"]
+
+
 def test_the_real_hip_finds_no_gpu_but_a_wheels_own_may(rocm, machine):
     library = next(Path("/usr/lib").glob("*/libamdhip64.so.5"), None) or missing("needs Debian's libamdhip64-5")
     machine.path("/opt/rocm/lib/libamdhip64.so.5").symlink_to(library)

@@ -199,6 +199,8 @@ def test_a_devices_name_stays_text(verify):
 def test_torch_computes_on_each_gpu(verify_torch):
     assert "computed on cuda:0, cuda:1" in verify_torch(gpus=2, devices=2).ok().summary
     assert "torch sees 1 GPU," in verify_torch({"min-devices": 2}, gpus=2).failed("too-few-devices").error
+    only_the_first = "Tensor.tolist = lambda self: self.rows if self.device == 'cuda:0' else []"
+    assert "On cuda:1 it" in verify_torch(gpus=2, devices=2, on_init=only_the_first).failed("device-unhealthy").error
 
 
 def raising(message):

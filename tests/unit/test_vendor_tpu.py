@@ -131,11 +131,13 @@ def test_torch_must_reach_the_tpu_through_xla(tpu):
     tpu.set(PJRT_DEVICE="CPU").fails("device-hidden", "torch")
 
 
-def test_a_busy_chip_names_its_holder_and_is_waited_for(tpu, machine):
-    with held(machine.path("/dev/vfio/1")) as holder:
+def test_a_busy_chip_names_its_holder_and_is_waited_for_before_any_import(tpu, machine):
+    node = machine.path("/dev/vfio/1")
+    tpu.install("torch", "torch_xla").set(**vendors.behaviour(torch={"on_import": f"node = open({str(node)!r})"}))
+    with held(node) as holder:
         assert f"pid {holder.pid} " in tpu.fails("device-busy")
         tpu.on_waiting = holder.stdin.close
-        assert tpu.verify(wait=60)["device-count"] == 4
+        assert tpu.verify("torch", wait=30)["device-count"] == 4
 
 
 def test_a_neighbour_on_a_split_host_is_no_obstacle(tpu, machine):
