@@ -27,9 +27,12 @@ setuptools.setup(name="ext", version="1", ext_modules=[setuptools.Extension("ext
 """
 PYPROJECT = '[build-system]\nrequires = ["setuptools", "framework"]\nbuild-backend = "setuptools.build_meta"'
 TORCH_SETUP = """
+import os, torch
 from setuptools import setup
 from torch.utils import cpp_extension as tools
-extension = tools.CppExtension("ext", ["a.cpp"])
+# This torch is built for the CPU, but its builder is the same.
+tools.CUDA_HOME, torch.version.cuda, tools._check_cuda_version = os.environ["TOOLKIT"], "13.0", lambda *_: None
+extension = tools.CppExtension("ext", ["a.cpp", "b.cu"], extra_compile_args={"nvcc": ["-arch=sm_80"]})
 setup(name="ext", ext_modules=[extension], cmdclass={"build_ext": tools.BuildExtension.with_options(use_ninja=%s)})
 """
 TRITON = """
@@ -87,9 +90,10 @@ def test_a_package_that_setup_builds_in_isolation(new_job, scratch):
 
 @pytest.mark.parametrize("uses_ninja", [True, False])
 def test_torchs_extension_builder(new_pod, uses_ninja):
-    for name, expected in [("first", {"m": 1}), ("second", {"h": 1})]:
-        pod = with_caches(new_pod(name, "torch"))
-        write_files(pod.workspace, {"setup.py": TORCH_SETUP % uses_ninja, "a.cpp": "#include <c10/macros/Macros.h>"})
+    files = {"setup.py": TORCH_SETUP % uses_ninja, "a.cpp": "#include <c10/macros/Macros.h>", "b.cu": ""}
+    for name, expected in [("first", {"m": 2}), ("second", {"h": 2})]:
+        pod = with_caches(new_pod(name, "torch", TOOLKIT=str(part("cuda"))))
+        write_files(pod.workspace, files)
         assert build(pod, "python setup.py build")[1] == expected
 
 

@@ -216,6 +216,7 @@ PCH = "cc -include v.h -x c-header %s -c p.h -o p.h.gch && "
         ("", RUN % "-Wp,@flags", "flags", "-include %s/a.h"),
         ("", NVCC, "flags", "-include %s/a.h"),
         ("", "export MPI_FLAGS=$(cat mpi); " + NVCC, "mpi", "-include %s/a.h"),
+        ("", "export V=$(cat v); " + NVCC.replace("@flags", "'$V'"), "v", "-include %s/a.h"),
         ("", PCH % "" + RUN % "-include p.h", "v.h", value("%s")),
         ("", PCH % "-MD" + RUN % "-include p.h", "v.h", value("%s")),
     ],

@@ -19,7 +19,10 @@ from accel_actions.build_caches.wrapper.headers import NAMES_ITS_FILE
 from accel_actions.build_caches.wrapper.settings import find_program, write_whole
 from accel_actions.system.shims import SHIMS
 
-_WORD = re.compile(r'(?:"(?:\\.|[^"\\])*"|[^\s"])+')
+# A driver prints its commands as a shell would read them. shlex takes far longer over lines of this length.
+_QUOTED = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.)""")
+_WORD = re.compile(rf"""(?:{_QUOTED.pattern}|[^\s"'])+""")
+_LEFT_TO_THE_SHELL = re.compile(r"(?<!\\)[$`]")  # nvcc runs its commands through one
 _OPTION_AND_PATH = re.compile(r"(-[ILB]|-i(?:system|quote|dirafter)|-(?!D)[\w-]+=|)(.*)", re.DOTALL)
 _DIFFERS_EACH_TIME = re.compile(r"tmpxft_|-cuid=|-fsycl-unique-prefix=")
 # These read or write more than sources and the object, or read the clock where ccache does not look.
@@ -94,7 +97,9 @@ def _commands(dry_run: list[str], scratch: str) -> Iterator[list[str]]:
         if assignment := re.fullmatch(r"(\w+)=(.*)", line):
             variables[assignment[1]] = assignment[2]
             continue
-        name, *words = (_unquoted(word) for word in _WORD.findall(line))
+        if _LEFT_TO_THE_SHELL.search(line.partition(" ")[2]):
+            raise UncacheableError
+        name, *words = (_QUOTED.sub(_unquoted, word) for word in _WORD.findall(line))
         name = re.sub(r"\$(\w+)", lambda found: variables.get(found[1], ""), name)
         name = os.path.basename(name) if os.path.dirname(name).endswith(SHIMS) else name
         program = find_program(name, variables["PATH"].split(os.pathsep))
@@ -134,8 +139,11 @@ def _expanded(words: list[str], depth: int = 0) -> list[str]:
     return found
 
 
-def _unquoted(word: str) -> str:
-    return re.sub(r'\\(["\\$])|"', r"\1", word) if '"' in word else word
+def _unquoted(found: re.Match[str]) -> str:
+    text = found[0]
+    if text.startswith('"'):
+        return re.sub(r'\\(["\\$`])', r"\1", text[1:-1])
+    return text[1:-1] if text.startswith("'") else text[1]
 
 
 def _part(word: str) -> tuple[str, str]:
