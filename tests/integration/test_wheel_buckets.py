@@ -120,6 +120,13 @@ def test_what_is_published_installs_with_fetch_wheels_pip_and_uv(job, folder, sc
         assert (job.workspace / name / "p/filler").stat().st_size == IN_PARTS
 
 
+@pytest.mark.parametrize("storage", ["rclone"], indirect=True)
+def test_a_server_that_answers_a_range_with_200(job, folder):
+    wheel = built(job, size=IN_PARTS)
+    publish(job, folder).ok()
+    assert sha256(fetch(job, folder).ok().outputs["files"]) == sha256(wheel)
+
+
 def test_the_same_bytes_are_skipped_and_other_bytes_are_refused_before_any_upload(job, storage, folder):
     first = built(job).read_bytes()
     publish(job, folder).ok()

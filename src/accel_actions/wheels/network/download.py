@@ -126,7 +126,7 @@ class _Transfer:
     def _offset_of(self, response: Response, piece: _Piece) -> int:
         """Where in the file the response's body begins."""
         offset, size = extent_of(response)
-        if offset is None or (response.status_code == 206 and offset != piece.position):
+        if offset is None or ("Content-Range" in response.headers and offset != piece.position):
             self._ranges_work = False
             raise TryAgain("the server did not send the range that was asked for.")
         if None not in (size, self._file.size) and size != self._size:
@@ -142,7 +142,7 @@ class _Transfer:
         if self._is_divided:
             return
         self._is_divided = True
-        if response.status_code == 200:
+        if "Content-Range" not in response.headers:
             first.end = self._size
             return
         for index in range(1, self._count):

@@ -49,11 +49,11 @@ class Damaged(Failure):
 
 def extent_of(response: Response) -> tuple[int | None, int | None]:
     """Where in the file the body begins, and the file's size. None for what the response does not say."""
-    if response.status_code == 200:
+    if response.status_code == 200 and "Content-Range" not in response.headers:  # rclone serves a range with 200
         length = response.headers.get("Content-Length", "")
         return 0, int(length) if length.isdigit() else None
     served = re.fullmatch(r"bytes (\d+)-\d+/(?:(\d+)|\*)", response.headers.get("Content-Range", ""))
-    if response.status_code != 206 or not served:
+    if not served:
         return None, None
     return int(served[1]), int(served[2]) if served[2] else None
 
@@ -74,7 +74,7 @@ def look_at(file: RemoteFile, client: Client, reporter: Reporter) -> RemoteFile:
 
     def attempt() -> RemoteFile:
         with client.get(file.url, {**AS_STORED, "Range": "bytes=0-0"}) as response:
-            if response.status_code == 206:
+            if "Content-Range" in response.headers:
                 response.raw.read(2)  # so that the connection can be used again
             digest = read_digest(f"sha256:{stored_sha256(response.headers)}")
             return RemoteFile(file.name, file.url, extent_of(response)[1], digest, strong_etag(response))
