@@ -7,7 +7,7 @@ inputs:
       which is never `cpu`; or `none` for the Python environment alone.
     default: auto
   sdk-version:
-    description: 'The SDK version that the job needs, as a prefix: `12` or `12.8`.'
+    description: The SDK version that the job needs, as a prefix such as `12` or `12.8`, or a tag such as `cu128`.
   sdk-path:
     description: The SDK's folder, if it is not in a usual place.
   install-sdk:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import gc
 import signal
 
-gc.set_threshold(100_000)  # loading modules makes many objects and no garbage
+gc.set_threshold(100_000)  # imports and file lists make many objects and no garbage
 signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback while we start; the command line sets its own handler
 
 # ruff: noqa: E402
-import gc
 import os
 import shutil
 import sys
@@ -70,7 +69,6 @@ def install_libraries(lock: Path, folder: Path) -> None:
 
 
 def main() -> int:
-    gc.set_threshold(100_000)  # imports and file lists make many objects and no garbage
     keep_bytecode_in_cache()
     try:
         sys.path.insert(1, str(find_libraries()))

@@ -71,7 +71,7 @@ on:
         type: string
         default: auto
       sdk-version:
-        description: 'The SDK version that the job needs, as a prefix: `12` or `12.8`.'
+        description: The SDK version that the job needs, as a prefix such as `12` or `12.8`, or a tag such as `cu128`.
         type: string
         default: ''
       sdk-path:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import os
 import re
 from dataclasses import dataclass
 from typing import Any, Callable, Mapping, TypeVar
@@ -118,3 +119,4 @@ TIME_LIMIT = Kind("a number of seconds above 0", _time_limit)
 TEXT = Kind("text", str, empty="")
 LINES = Kind("a list, one item a line", split_lines, empty=(), is_list=True)
 NAMES = Kind("a list of names", split_names, empty=(), is_list=True)
+ABSOLUTE_PATH = Kind("a path", lambda text: os.path.abspath(os.path.expanduser(text)), empty="")

@@ -133,8 +133,8 @@ def test_a_locks_default_groups_can_be_left_out(new_job, job, scratch, index):
         assert (version(job, "alpha"), version(job, "delta")) == ("1.0", expected)
 
 
-@pytest.mark.parametrize("installer", ["uv", "pip"])
-def test_no_password_is_in_a_command_line_or_in_the_cache(job, scratch, tool_cache, monkeypatch, installer):
+@pytest.mark.parametrize(("installer", "logins"), [("uv", 1), ("pip", 1), ("uv", 2)])
+def test_no_password_is_in_a_command_line_or_in_the_cache(job, scratch, tool_cache, monkeypatch, installer, logins):
     password, exposed, answer = uuid.uuid4().hex, [], packages._Handler.do_GET
 
     def look_then_answer(handler):
@@ -149,8 +149,9 @@ def test_no_password_is_in_a_command_line_or_in_the_cache(job, scratch, tool_cac
     folder = project(scratch / "index/repository", "cloned")
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"], ["update-server-info"]):
         git(folder, *command)
-    with serving(scratch / "index", f"ci:{password}") as url:
+    with serving(scratch / "index", f"ci:{password}") as url, serving(scratch / "none", f"other:{password}") as extra:
         asked = f"ext {url}{direct.name} git+{url}repository/.git --index-url {url}"
+        asked += f" --extra-index-url {extra}" * (logins == 2)
         setup(job, asked, installer=installer).ok()
     assert [version(job, name) for name in ("ext", "direct", "cloned")] == ["source", "1.0", "source"]
     assert exposed == []

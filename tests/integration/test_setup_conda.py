@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.fake_cuda import add_gpu
 from tests.support.machine import write
 from tests.support.packages import conda_package, wheel
 from tests.support.parts import need_root, part, program
@@ -96,7 +97,7 @@ def test_a_failed_solve_gives_the_reason(job, channel):
     assert "nowhere" in job.uses("setup-accelerator", inputs).failed("install-failed").error
 
 
-def test_install_sdk_compiles_and_links_cuda(job, conda_forge):
+def test_install_sdk_compiles_and_links_cuda(job, conda_forge, machine):
     part("cuda")
     inputs = {"accelerator": "cuda", "install-sdk": True, "sdk-version": "13"}
     assert job.uses("setup-accelerator", inputs).ok().outputs["sdk-tag"].startswith("cu13")
@@ -105,6 +106,10 @@ def test_install_sdk_compiles_and_links_cuda(job, conda_forge):
     again = job.uses("setup-accelerator", inputs).ok()
     assert (again.exported, again.path) == ({}, [])
     assert "stubs" not in job.env["LD_LIBRARY_PATH"]
+    write(f"{again.outputs['sdk-path']}/etc/conda/activate.d/as-in-cuda-12.sh", "export TORCH_CUDA_ARCH_LIST='5.0;9.0'")
+    assert job.uses("setup-accelerator", inputs).ok().exported["TORCH_CUDA_ARCH_LIST"] == "5.0;9.0"
+    add_gpu(machine)
+    assert job.uses("setup-accelerator", inputs).ok().exported["TORCH_CUDA_ARCH_LIST"] == ""
 
 
 SYCL = """

@@ -98,3 +98,9 @@ def test_what_a_folder_or_an_address_needs_is_read_again(scratch, publish, insta
         assert installed(url, address) == "leaf-1 middle-1 top-1"
         publish("top", "1", "leaf")
         assert installed(url, address) == "leaf-1 top-1"
+
+
+def test_an_extra_that_is_not_there_is_warned_of(offline):
+    assert "::warning::" in next(
+        line for line in setup(offline(), "alpha[typo]").ok().log.split("\n") if "typo`" in line
+    )

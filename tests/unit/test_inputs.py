@@ -6,7 +6,7 @@ import pytest
 
 from accel_actions.accelerators.base import Device
 from accel_actions.commands import setup_accelerator, verify_device
-from accel_actions.environments.conda_file import read_request, with_python
+from accel_actions.environments.conda_file import read_conda_request, with_python
 from accel_actions.environments.package_lines import arguments_from
 from accel_actions.environments.pythons import conda_specs
 from accel_actions.environments.request import read_request as pip_request
@@ -127,11 +127,11 @@ def test_python_versions(text, specs):
 def test_an_environment_files_selectors(tmp_path):
     lines = ["a  # [linux]", "b  # [osx]", "c  # [not win]", "d  # [see the manual]", "sel(win): e", "sel(unix): f"]
     file = write(tmp_path / "env.yml", "dependencies:\n" + "".join(f"- {line}\n" for line in lines))
-    assert read_request([], [], str(file)).specs == ["a", "c", "d", "f"]
+    assert read_conda_request([], [], str(file)).specs == ["a", "c", "d", "f"]
 
 
 def test_conda_specs():
-    request = read_request(["cmake, ninja >=1.10,<2 intel::mkl=2024  # why", "python 3.9.*"], [], "")
+    request = read_conda_request(["cmake, ninja >=1.10,<2 intel::mkl=2024  # why", "python 3.9.*"], [], "")
     assert request.specs == ["cmake", "ninja >=1.10,<2", "intel::mkl=2024", "python 3.9.*"]
     assert with_python(request, ["python=3.10"]).specs[3:] == ["python=3.10", "pip"]
 
@@ -140,7 +140,7 @@ def test_conda_specs():
 def test_an_environment_files_pip_paths_are_its_own(tmp_path, encoding):
     text = "dependencies:\r\n- zlib\r\n- pip:\r\n  - -e ..\r\n  - -r file:r.txt\r\n  - six\r\n  - git+https://example.com/a\r\n"
     (tmp_path / "env.yml").write_bytes(text.encode(encoding))
-    conda = read_request([], [], str(tmp_path / "env.yml"))
+    conda = read_conda_request([], [], str(tmp_path / "env.yml"))
     write(tmp_path / "r.txt", "-e .\n./sub[extra] ; os_name == 'posix'")
     request = pip_request([(conda.pip_arguments, conda.pip_folder)], Job({"PIP_CONFIG_FILE": os.devnull}), [])
     here, above = tmp_path.as_uri(), tmp_path.parent.as_uri()
@@ -159,4 +159,11 @@ def test_an_environment_files_pip_paths_are_its_own(tmp_path, encoding):
 )
 def test_a_bad_environment_file(tmp_path, text):
     with pytest.raises(BadInput, match="environment-file"):
-        read_request([], [], str(write(tmp_path / "env.yml", text)))
+        read_conda_request([], [], str(write(tmp_path / "env.yml", text)))
+
+
+@pytest.mark.parametrize(
+    ("text", "version"), [("cu128", "12.8"), ("ROCm6.4", "6.4"), ("v12.x", "12"), ("cuda12.6", "12.6")]
+)
+def test_an_sdk_version_may_be_a_wheels_tag(text, version):
+    assert parse_options(setup_accelerator.Options, {"sdk-version": text}).sdk_version == version

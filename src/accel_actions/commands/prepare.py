@@ -77,7 +77,7 @@ def run(options: Options, reporter: Reporter) -> Result:
             stop_if_there_is_no_device(call, sdk, python)
         sdk = sdk or install_sdk(call)
         if call.wants_environment:
-            environment = enter_environment(call, sdk, python)
+            environment = enter_environment(call, python)
             building = activated(call, sdk, environment.python)
             fetched = fetch_for(call, environment, building, request) if request else None
             result.add(Result({"wheels-tag": fetched.tag}, [fetched.table]) if fetched else Result())

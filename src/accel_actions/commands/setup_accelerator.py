@@ -32,7 +32,7 @@ def run(options: Options, reporter: Reporter) -> Result:
     sdk = find_sdk(call, python) or install_sdk(call)
     packages = Result()
     if call.wants_environment:
-        environment = enter_environment(call, sdk, python)
+        environment = enter_environment(call, python)
         python, packages = install_packages(call, environment, activated(call, sdk, environment.python))
     job = activated(call, settle_sdk(call, sdk, python), python, is_final=True)
     result = describe(job, python)

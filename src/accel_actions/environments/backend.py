@@ -38,6 +38,8 @@ class KnownSource:
 class InstallFailed(Failure):
     def __init__(self, tool: str, output: str) -> None:
         remedy = "correct packages, requirements or install-args as the message above suggests."
+        if "Python.h" in output:
+            remedy = "install this Python's headers (python3-dev), or set environment to conda, whose Python has them."
         super().__init__("install-failed", f"{tool} could not install the packages", [output], remedy=remedy)
 
 

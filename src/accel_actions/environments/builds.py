@@ -44,13 +44,13 @@ class Build:
         return [*self.scope, digest(self.name, self.source, sorted(self.inputs.items()), sorted(self.against.items()))]
 
 
-class Builds:
+class SourceBuilds:
     def __init__(
         self, context: Context, request: Request, python: Interpreter, resolve: Callable[[Sequence[str]], Versions]
     ) -> None:
         """`resolve` tells what a build environment would be filled with today."""
         self._context, self._request, self._python, self._resolve = context, request, python, resolve
-        self._job = context.job.copy()  # before it names the environment that the pool will lend
+        self._as_asked = replace(context, job=context.job.copy())  # before it names the pool's environment
         self._resolved: dict[tuple[str, ...], Versions] = {}
 
     def known(self) -> dict[str, Build]:
@@ -113,7 +113,7 @@ class Builds:
 
     @cached_property
     def _inputs(self) -> dict[str, str]:
-        return build_inputs(self._job, self._python, self._request, self._context.cache.root)
+        return build_inputs(self._as_asked, self._python, self._request)
 
     @cached_property
     def _stored(self) -> list[Build]:

@@ -18,7 +18,7 @@ _TERM = r"(not )?(linux\d*|unix|osx|win\d*|x86(_64)?|aarch64|arm64|ppc64le)"
 _PLATFORM = {"linux", "unix", "linux64", os.uname().machine, *(["x86"] if os.uname().machine == "x86_64" else [])}
 
 
-def read_request(packages: Sequence[str], channels: Sequence[str], file: str) -> CondaRequest:
+def read_conda_request(packages: Sequence[str], channels: Sequence[str], file: str) -> CondaRequest:
     text, folder = _text(file) if file else "", os.path.dirname(os.path.abspath(file))
     lines = [line.strip() for line in text.splitlines()]
     if "@EXPLICIT" in lines:

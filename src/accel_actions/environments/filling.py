@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Collection, Iterator, Mapping, Sequence
 
 from accel_actions.environments import shared_files
@@ -18,19 +19,15 @@ from accel_actions.system.cache_room import make_room
 _UNPACKED = 2  # times a wheel's size, or a little more
 
 
+@dataclass
 class Filling:
-    def __init__(
-        self, context: Context, destination: Destination, request: Request, backend: Backend, pip: Pip
-    ) -> None:
-        self._context, self._destination, self._request, self._backend, self._pip = (
-            context,
-            destination,
-            request,
-            backend,
-            pip,
-        )
-        self._wheels: dict[str, Package] = {}
-        self.installed: set[str] = set()
+    _context: Context
+    _destination: Destination
+    _request: Request
+    _backend: Backend
+    _pip: Pip
+    _wheels: dict[str, Package] = field(default_factory=dict)
+    installed: set[str] = field(default_factory=set)
 
     def add_wheels(self, wheels: Sequence[Package], coming: Sequence[Package] = ()) -> None:
         """The environment makes way for all that is `coming`, and supplies what it has kept."""

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Callable, Collection, Mapping, Sequence
 
 from accel_actions.environments.backend import Backend, Context, NotForUv
-from accel_actions.environments.builds import Builds
+from accel_actions.environments.builds import SourceBuilds
 from accel_actions.environments.destination import Destination
 from accel_actions.environments.filling import Filling
 from accel_actions.environments.package import Package
@@ -70,7 +70,7 @@ class Installer:
             )
         return [*map(str, unpacked), *{folder for folder in folders.values() if folder}]
 
-    def _builds(self, request: Request, backend: Backend) -> Builds:
+    def _builds(self, request: Request, backend: Backend) -> SourceBuilds:
         def resolve(needs: Sequence[str]) -> dict[str, str]:
             asked = request.asking_for(*needs)
             asked.options.pop("no-deps", None)
@@ -79,7 +79,7 @@ class Installer:
                 return self.resolver.fresh(asked, backend)
             return self.resolver.fresh(asked, self.pip)
 
-        return Builds(self.context, request, self.destination.python, resolve)
+        return SourceBuilds(self.context, request, self.destination.python, resolve)
 
     def _with_a_backend(self, request: Request, work: Callable[[Backend], None]) -> None:
         needs_uv = self.choice == "uv" or request.uv_flags

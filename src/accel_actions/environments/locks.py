@@ -73,15 +73,8 @@ def _exported(file: Path, request: Request, uv: Uv | None, job: Job) -> dict[str
     if not uv:
         raise BadInput("requirements", f"only uv reads {file}, and it could not be fetched", "a pylock.toml")
     groups = [f"--group={value.rpartition(':')[2]}" for value in request.values("group")]
-    command = [
-        str(uv.program),
-        "export",
-        "--frozen",
-        "--no-cache",
-        "--format=pylock.toml",
-        f"--directory={file.parent}",
-    ]
-    command += [*groups, *as_flags(request.options, LOCK_OPTIONS)]
+    command = [str(uv.program), "export", "--frozen", "--no-cache", "--format=pylock.toml"]
+    command += [f"--directory={file.parent}", *groups, *as_flags(request.options, LOCK_OPTIONS)]
     finished = run_tool(command, {"PATH": job.get("PATH"), "UV_PYTHON_DOWNLOADS": "never"}, "Reading uv.lock")
     if finished.returncode:
         raise BadInput("requirements", f"uv cannot read {file}", evidence=[finished.stderr[-2000:]])

@@ -12,7 +12,7 @@ from typing import Any, Collection, Mapping, Sequence
 
 from accel_actions.environments.backend import Conflict, Context, InstallFailed, KnownSource
 from accel_actions.environments.credentials import secret_file, without_credentials, without_git_credentials
-from accel_actions.environments.own_pip import pip_command
+from accel_actions.environments.own_pip import pip_command, pip_for
 from accel_actions.environments.package import File, Package, archive_kind, local_path
 from accel_actions.environments.pip_options import as_flags
 from accel_actions.environments.request import Request
@@ -23,10 +23,12 @@ from accel_actions.system import caller
 from accel_actions.system.cache_contents import remove_tree
 from accel_actions.system.interpreter import Interpreter, normalised
 from accel_actions.system.process import Finished
+from accel_actions.versions import numbers
 
 _INDEXES = ("index-url", "extra-index-url", "find-links")
 _SETTINGS = ("trusted-host", "proxy", "cert", "client-cert", "timeout", "retries", "build-constraint")
 _FOR_BUILDS = ("no-index", "no-build-isolation", "config-settings", "pre", "only-binary", "no-binary")
+_FIRST_TO_FILL_BUILDS_ITSELF = (26, 0)
 _NO_SOLUTION = re.compile("ResolutionImpossible|No matching distribution found")
 
 
@@ -97,13 +99,10 @@ class Pip:
             netrc = request.credentials.netrc(request.values(*_INDEXES), variables)
             if netrc and request.credentials.urls:
                 variables["NETRC"] = files.enter_context(secret_file(netrc))
-                variables.update(
-                    {
-                        name: without_credentials(variables[name])
-                        for name in map(_variable, _INDEXES)
-                        if name in variables
-                    }
-                )
+                for name in variables.keys() & set(map(_variable, _INDEXES)):
+                    variables[name] = without_credentials(variables[name])
+            elif netrc is None and numbers(pip_for(python, context).version) >= _FIRST_TO_FILL_BUILDS_ITSELF:
+                flags = [*flags, "--use-feature=inprocess-build-deps"] if flags[0] != "uninstall" else flags
             listed = files.enter_context(secret_file(without_git_credentials(lines)))
             command = [*pip_command(python, context, HIDE_REAL_PACKAGES if is_view else ()), *flags, "-r", listed]
             _check(run_tool(command, variables, "pip", context.reporter.info))

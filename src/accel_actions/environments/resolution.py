@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Collection, Mapping, Sequence
 from accel_actions.accelerators.base import Accelerator
 from accel_actions.environments import vendor_builds
 from accel_actions.environments.backend import Backend, Conflict, Context
-from accel_actions.environments.builds import Builds
+from accel_actions.environments.builds import SourceBuilds
 from accel_actions.environments.contents import installed_digest
 from accel_actions.environments.credentials import without_credentials
 from accel_actions.environments.destination import Destination
@@ -35,19 +35,15 @@ class Plan:
     satisfied: list[str] = field(default_factory=list)  # asked for, and there already
 
 
+@dataclass
 class Resolver:
-    def __init__(
-        self, context: Context, destination: Destination, view: View, vendor: Accelerator, index: FrameworkIndex | None
-    ) -> None:
-        self._context, self._destination, self._view, self._vendor, self._index = (
-            context,
-            destination,
-            view,
-            vendor,
-            index,
-        )
+    _context: Context
+    _destination: Destination
+    _view: View
+    _vendor: Accelerator
+    _index: FrameworkIndex | None
 
-    def resolve(self, request: Request, backend: Backend, builds: Builds) -> Plan:
+    def resolve(self, request: Request, backend: Backend, builds: SourceBuilds) -> Plan:
         """What we only remember is put to the test: a suspect is resolved again, and a source's needs are checked."""
         have = self._destination.installed(self._context)
         held = vendor_builds.vendor_builds(have, self._vendor)
@@ -78,7 +74,7 @@ class Resolver:
             known = {name: one for name, one in known.items() if name not in wrong}
 
     def plan(
-        self, packages: Sequence[Package], request: Request, builds: Builds, have: dict[str, Distribution]
+        self, packages: Sequence[Package], request: Request, builds: SourceBuilds, have: dict[str, Distribution]
     ) -> Plan:
         sources = [one for one in packages if one.is_source and builds.is_built_in_place(one.name)]
         environment = {name: installed_digest(one) for name, one in have.items() if sources and name != "pip"}
@@ -89,7 +85,7 @@ class Resolver:
         asked = {*(one.name for one in chosen), *(line.name for line in request.requirements if line.name in have)}
         return Plan(needed, have, environment, sorted(asked - {one.name for one in needed}))
 
-    def plan_lock(self, locked: Sequence[Package], request: Request, builds: Builds) -> Plan:
+    def plan_lock(self, locked: Sequence[Package], request: Request, builds: SourceBuilds) -> Plan:
         """A lock has the framework whether the job wants that one or not, so it does not count as naming it."""
         have = self._destination.installed(self._context)
         held = vendor_builds.held(vendor_builds.vendor_builds(have, self._vendor), request, has_index=False)

@@ -32,6 +32,7 @@ class Uv:
     def __init__(self, program: Path, context: Context) -> None:
         self.program = program
         self._context = context
+        self._warned: set[str] = set()
         self._has_built = False  # and its cache still holds what it learnt by that
 
     def resolve(self, request: Request, view: View, known: Mapping[str, KnownSource]) -> list[Package]:
@@ -115,6 +116,9 @@ class Uv:
         if was_trusted and not self._has_built:
             workbench.trust()
         uv_output.check(finished)
+        for warning in set(uv_output.warnings(finished.stderr)) - self._warned:
+            self._context.reporter.warning(warning)
+            self._warned.add(warning)
         return finished
 
     def _solve(self, request: Request, view: View, known: Mapping[str, KnownSource], flags: Sequence[str]) -> Finished:

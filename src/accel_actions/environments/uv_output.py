@@ -52,6 +52,11 @@ def releases_consulted(log: str, known: Mapping[str, KnownSource]) -> list[Relea
     return list(listed) if is_all else []
 
 
+def warnings(log: str) -> list[str]:
+    """Those that pip gives too."""
+    return re.findall(r"(?m)^warning: (.*(?:does not have an extra named|is yanked).*)", log)
+
+
 def check(finished: Finished) -> None:
     log = finished.stderr
     if passed_over := re.search(r"(?m)^WARN `([^`]+)` has (?:an )?(invalid|inconsistent) .*", log):
@@ -85,10 +90,8 @@ def changes(log: str, request: Request, workbench: Workbench) -> tuple[list[Pack
             files = (File((path / subdirectory_in(url)).as_uri()),)
             packages.append(Package(name, version, "folder", files, True, path.resolve() in editables))
         elif path:
-            files, kind = (
-                (File(path.as_uri(), workbench.sha256(path), path.stat().st_size),),
-                archive_kind(path.as_uri()),
-            )
+            files = (File(path.as_uri(), workbench.sha256(path), path.stat().st_size),)
+            kind = archive_kind(path.as_uri())
             version = path.name.split("-")[1] if kind == "wheel" else version
             packages.append(Package(name, version, kind, files, bool(url), subdirectory=subdirectory_in(url)))
         else:

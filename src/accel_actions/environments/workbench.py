@@ -12,10 +12,10 @@ import os
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from accel_actions.system import runner
-from accel_actions.system.cache import LOCK, Cache
+from accel_actions.system.cache import LOCK, Cache, digest
 from accel_actions.system.cache_contents import remove_tree
 
 KIND = "downloads"
@@ -69,17 +69,21 @@ class Workbench:
         remove_tree(self.folder / "scratch")
 
     def sha256(self, file: Path) -> str:
-        """A file is read again only if it has changed, which its change time shows whatever its other times say."""
-        status, memory, known = file.stat(), self.folder / "hashes.json", {}
-        with suppress(OSError, ValueError):
-            known = json.loads(memory.read_bytes())
-        key = f"{status.st_dev} {status.st_ino} {status.st_size} {status.st_ctime_ns}"
-        if key not in known:
-            is_settled = time.time() - status.st_ctime > 2
-            known[key] = sha256_of(file)
-            if is_settled:
-                memory.write_text(json.dumps(dict(list(known.items())[-500:])))
-        return str(known[key])
+        return self.sha256_of_each([file])[0]
+
+    def sha256_of_each(self, files: Sequence[Path]) -> list[str]:
+        """They are read again only if one has changed, which its change time shows whatever its other times say."""
+        statuses = [file.stat() for file in files]
+        stamp = digest([(status.st_ino, status.st_size, status.st_ctime_ns) for status in statuses])
+        memory = self.downloads / "hashes" / digest(files)
+        with suppress(OSError, ValueError, LookupError):
+            return list(json.loads(memory.read_bytes())[stamp])
+        is_settled = all(time.time() - status.st_ctime > 2 for status in statuses)
+        hashes = [sha256_of(file) for file in files]
+        if is_settled and files:
+            memory.parent.mkdir(parents=True, exist_ok=True)
+            memory.write_text(json.dumps({stamp: hashes}))
+        return hashes
 
 
 def sha256_of(file: Path) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Sequence
@@ -84,7 +83,7 @@ def _with_caches(options: SetupOptions, earlier: JobState) -> JobState:
     return replace(
         earlier,
         caches=sorted({*earlier.caches, *options.caches}),
-        cache_dir=os.path.abspath(os.path.expanduser(options.cache_dir)) if options.cache_dir else earlier.cache_dir,
+        cache_dir=options.cache_dir or earlier.cache_dir,
         cache_size=(options.cache_size == DEFAULT_SIZE and earlier.cache_size) or options.cache_size,
     )
 
@@ -100,7 +99,8 @@ def _vendor(options: SetupOptions, job: Job) -> Accelerator:
 
 def _sdk_request(options: SetupOptions, earlier: JobState) -> SdkRequest:
     """What an earlier call asked for holds, unless this call asks for another SDK than the one that it got."""
-    path = options.sdk_path and os.path.abspath(os.path.expanduser(options.sdk_path))
-    is_same = path in ("", earlier.sdk_path) and has_prefix(earlier.sdk_version, options.sdk_version)
+    is_same = options.sdk_path in ("", earlier.sdk_path) and has_prefix(earlier.sdk_version, options.sdk_version)
     kept = earlier.sdk_request if is_same else SdkRequest()
-    return SdkRequest(path or kept.path, options.sdk_version or kept.version, options.install_sdk or kept.install)
+    return SdkRequest(
+        options.sdk_path or kept.path, options.sdk_version or kept.version, options.install_sdk or kept.install
+    )

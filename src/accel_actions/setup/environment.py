@@ -32,7 +32,7 @@ from accel_actions.system.interpreter import Interpreter, inspect
 
 
 @dataclass(frozen=True)
-class Wanted:
+class EnvironmentRequest:
     kind: str = "auto"  # one of ENVIRONMENT_KINDS, or a path
     python_version: str = ""
     conda: CondaRequest | None = None
@@ -62,7 +62,7 @@ class Environments:
         self._context = Context(job, cache, Workbench(cache), reporter)
         self._conda = Conda(job, cache, reporter)
 
-    def enter(self, wanted: Wanted) -> Environment:
+    def enter(self, wanted: EnvironmentRequest) -> Environment:
         environment = self._enter(wanted)
         self._job.state = replace(self._job.state, python=environment.python.executable)
         if "user" in configured(self._job, []).options:  # a later pip install would miss the environment
@@ -77,10 +77,10 @@ class Environments:
     def _environment(self, destination: Destination) -> Environment:
         return Environment(destination, self._context, View(self._context.workbench.folder, destination.python))
 
-    def _enter(self, wanted: Wanted) -> Environment:
+    def _enter(self, wanted: EnvironmentRequest) -> Environment:
         if wanted.kind not in ENVIRONMENT_KINDS:
             self._leave_python_home()
-            return self._adopt(self._named(wanted.kind), wanted)
+            return self._adopt(self._named(Path(wanted.kind)), wanted)
         if wanted.kind == "current":
             return self._adopt(self._python or _no_python(), wanted)
         if earlier := self._earlier(wanted):
@@ -89,14 +89,13 @@ class Environments:
             return self._new_conda(wanted)
         return self._new_venv(wanted)
 
-    def _named(self, path: str) -> Interpreter:
-        folder = Path(os.path.abspath(os.path.expanduser(path)))
+    def _named(self, folder: Path) -> Interpreter:
         if not (folder / "bin/python").exists():
             accepts = f"{', '.join(ENVIRONMENT_KINDS)} or an environment's folder"
             raise BadInput("environment", f"{folder} has no bin/python", accepts)
         return inspect(str(folder / "bin/python"), self._job)
 
-    def _earlier(self, wanted: Wanted) -> Interpreter | None:
+    def _earlier(self, wanted: EnvironmentRequest) -> Interpreter | None:
         """What an earlier setup call of this job chose, if it can serve this one too."""
         executable = self._job.state.python
         if not os.path.exists(executable):
@@ -115,7 +114,7 @@ class Environments:
         self._context.reporter.info(f"Leaving {python.prefix} for a new environment.")
         return None
 
-    def _adopt(self, python: Interpreter, wanted: Wanted) -> Environment:
+    def _adopt(self, python: Interpreter, wanted: EnvironmentRequest) -> Environment:
         job, prefix = self._job, Path(python.prefix)
         if not pythons.fits(python, wanted.python_version):
             raise BadInput("python-version", f"{prefix} has Python {python.version}, not {wanted.python_version}")
@@ -137,7 +136,7 @@ class Environments:
         venv.add_missing_commands(python, job, self._context.cache)
         return self.as_it_is(python)
 
-    def _new_conda(self, wanted: Wanted) -> Environment:
+    def _new_conda(self, wanted: EnvironmentRequest) -> Environment:
         self._leave_python_home()
         self._job.set_default("PYTHONNOUSERSITE", "1")  # or an earlier job's `pip install --user` would come first
         asked = with_python(wanted.conda or CondaRequest(), pythons.conda_specs(wanted.python_version))
@@ -159,7 +158,7 @@ class Environments:
         venv.add_missing_commands(destination.python, self._job, self._context.cache)
         return self._environment(destination)
 
-    def _new_venv(self, wanted: Wanted) -> Environment:
+    def _new_venv(self, wanted: EnvironmentRequest) -> Environment:
         base = self._base_python(wanted.python_version)
         is_layer = wanted.kind == "auto" and base is self._python and self._is_worth_keeping(base)
         pool = self._pool([base.program, is_layer and base.prefix], wanted.inputs)

@@ -9,7 +9,7 @@ from accel_actions import accelerators
 from accel_actions.accelerators.cpu import NoAccelerator
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
-from accel_actions.setup.environment import Environments, Wanted
+from accel_actions.setup.environment import EnvironmentRequest, Environments
 from accel_actions.setup.installation import Installation
 from accel_actions.system.cache import Cache
 from accel_actions.system.interpreter import Interpreter
@@ -22,6 +22,6 @@ def install_fetched(
     if python_was_named:  # the job itself stays as it is
         job = job.copy()
     environments = Environments(job, python, vendor, Cache(cache_dir), reporter)
-    wanted = Wanted(inputs=sorted(file.name for file in files))
+    wanted = EnvironmentRequest(inputs=sorted(file.name for file in files))
     environment = environments.as_it_is(python) if python_was_named else environments.enter(wanted)
     return Installation(environment, job, vendor, [str(file) for file in files]).run()[0]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from accel_actions.accelerators.base import Sdk
 from accel_actions.errors import BadInput, Failure
 from accel_actions.setup.call import Call
 from accel_actions.system.interpreter import Interpreter, job_python
@@ -25,18 +24,18 @@ def python_so_far(call: Call) -> Interpreter | None:
         return None
 
 
-def enter_environment(call: Call, sdk: Sdk | None, python: Interpreter | None) -> Environment:
+def enter_environment(call: Call, python: Interpreter | None) -> Environment:
     """Activates it in the call's job."""
     # Imported here, so that a job that installs nothing starts sooner.
-    from accel_actions.environments.conda_file import read_request
-    from accel_actions.setup.environment import Environments, Wanted
+    from accel_actions.environments.conda_file import read_conda_request
+    from accel_actions.setup.environment import EnvironmentRequest, Environments
 
     options = call.options
     conda = None
     if call.wants_conda:
         if options.environment == "venv":
             raise BadInput("environment", "a venv cannot take conda inputs", "conda or auto")
-        conda = read_request(options.conda_packages, options.conda_channels, options.environment_file)
+        conda = read_conda_request(options.conda_packages, options.conda_channels, options.environment_file)
     inputs = [*options.requirements, *options.packages, *options.install_args, options.framework_index]
     environments = Environments(call.job, python, call.vendor, call.cache, call.reporter)
-    return environments.enter(Wanted(options.environment, options.python_version, conda, inputs))
+    return environments.enter(EnvironmentRequest(options.environment, options.python_version, conda, inputs))

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from accel_actions import accelerators, frameworks
 from accel_actions.build_caches.kinds import CACHES
 from accel_actions.errors import BadInput
-from accel_actions.options import BOOLEAN, COUNT, LINES, NAMES, TEXT, Kind, choice, option
+from accel_actions.options import ABSOLUTE_PATH, BOOLEAN, COUNT, LINES, NAMES, TEXT, Kind, choice, option
 from accel_actions.setup.env_lines import ASSIGNMENTS
 from accel_actions.state import Assignment
 from accel_actions.system.cache_room import DEFAULT_SIZE, bytes_in
-from accel_actions.versions import numbers
+from accel_actions.versions import dotted, numbers
 
 ENVIRONMENT_KINDS = ("auto", "venv", "conda", "current")
 
@@ -22,6 +22,14 @@ def _version(text: str) -> str:
     if not found:
         raise ValueError(text)
     return found[1]
+
+
+def _sdk_version(text: str) -> str:
+    """A matrix often has the tag that wheels use."""
+    if not re.fullmatch(r"[a-z]{2,}\d[\d.]*", text.lower()):
+        return _version(text)
+    marks = (vendor.builds.read_mark(text.lower()) for vendor in accelerators.ACCELERATORS.values())
+    return _version(dotted(next(filter(None, marks), ())))
 
 
 def _python_version(text: str) -> str:
@@ -62,7 +70,7 @@ def _size(text: str) -> str:
 
 
 def _environment(text: str) -> str:
-    return text.lower() if text.lower() in ENVIRONMENT_KINDS else text
+    return text.lower() if text.lower() in ENVIRONMENT_KINDS else str(ABSOLUTE_PATH.parse(text))
 
 
 @dataclass(frozen=True)
@@ -74,10 +82,10 @@ class SetupOptions:
         "auto",
     )
     sdk_version: str = option(
-        "The SDK version that the job needs, as a prefix: `12` or `12.8`.",
-        Kind("a version, such as 12 or 12.8", _version, empty=""),
+        "The SDK version that the job needs, as a prefix such as `12` or `12.8`, or a tag such as `cu128`.",
+        Kind("a version, such as 12, 12.8 or cu128", _sdk_version, empty=""),
     )
-    sdk_path: str = option("The SDK's folder, if it is not in a usual place.", TEXT)
+    sdk_path: str = option("The SDK's folder, if it is not in a usual place.", ABSOLUTE_PATH)
     install_sdk: bool = option(
         "Install the CUDA or oneAPI compiler from conda-forge if it is missing.", BOOLEAN, "false"
     )
@@ -133,7 +141,7 @@ class SetupOptions:
         "The build caches to keep between jobs: `compiler`, `jax`, `triton`, `cuda`, `huggingface`.",
         CACHES,
     )
-    cache_dir: str = option("Where to keep the cache. If empty, the runner's tool cache.", TEXT)
+    cache_dir: str = option("Where to keep the cache. If empty, the runner's tool cache.", ABSOLUTE_PATH)
     cache_size: str = option(
         "The most that the cache may hold: a share of its disk, or a size such as `80GiB`.",
         Kind("a share of the disk, such as 25%, or a size, such as 80GiB", _size),

@@ -37,7 +37,13 @@ def install_sdk(call: Call) -> Sdk | None:
     if not packages:
         problem = f"This machine lacks the {vendor.name} SDK {version}".strip() + ", and install-sdk cannot get it"
         raise Failure("sdk-missing", problem, fix_in="runner", remedy="install it, or use an image that has it.")
-    sdk = vendor.sdks.at(Conda(call.job, call.cache, call.reporter).toolchain("sdk", *packages), call.job)
+    try:
+        sdk = vendor.sdks.at(Conda(call.job, call.cache, call.reporter).toolchain("sdk", *packages), call.job)
+    except Failure as failure:
+        if failure.cause == "install-failed":
+            failure.problem = f"The {vendor.name} SDK {version}".strip() + " could not be installed from conda-forge"
+            failure.remedy = "choose an sdk-version that it has (see docs/vendors.md), or use an image with the SDK."
+        raise
     if not sdk or not has_prefix(sdk.version, version):
         problem = f"conda-forge gave {vendor.name} {sdk.version if sdk else 'without a compiler'}, not {version}"
         raise Failure("sdk-missing", problem, remedy="give only the first two parts of sdk-version.")

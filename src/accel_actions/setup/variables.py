@@ -25,9 +25,7 @@ def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_fin
     backends = [frameworks.backend_of(name, call.job) for name in frameworks.in_use(call.frameworks, call.job, python)]
     setup = Setup(sdk, python, bool(call.sdk_request), backends, call.simulated_devices)
     if sdk and sdk.is_ours:
-        from accel_actions.environments.conda_activation import run_hooks
-
-        run_hooks(job, sdk.path)
+        _run_conda_hooks(call, job, sdk)
     call.vendor.sdks.activate(job, setup)
     _keep_python_first(job, plain)
     (user_scripts.apply if is_final else user_scripts.preview)(call.scripts, job, call.reporter)
@@ -54,6 +52,17 @@ def stop_if_there_is_no_device(call: Call, sdk: Sdk | None, python: Interpreter 
         return
     if failure := judge.unreachable(devices.inventory(activated(call, sdk, python), Deadline(20), compute=False)):
         raise failure
+
+
+def _run_conda_hooks(call: Call, job: Job, sdk: Sdk) -> None:
+    """They also list every architecture to compile for. Where there is a device, a build finds its own."""
+    from accel_actions.environments.conda_activation import run_hooks
+
+    before = job.copy()
+    run_hooks(job, sdk.path)
+    if call.vendor.devices.presence(job) == Presence.EXPOSED:
+        changes = job.changes_since(before)
+        job.take_back({name: changes[name] for name in changes if name.endswith(("ARCHS", "ARCH_LIST"))})
 
 
 def _keep_python_first(job: Job, before: Job) -> None:

@@ -16,7 +16,8 @@ class Process(NamedTuple):
     pid: int
     parent: int
     name: str
-    started: str  # pids are reused
+    started: str  # in ticks after boot; pids are reused
+    flags: int = 0
 
 
 class Caller(NamedTuple):
@@ -59,17 +60,17 @@ def read(pid: int, file: str) -> str:
     return ""
 
 
-def _process(pid: int) -> Process:
+def process_of(pid: int) -> Process:
     name, _, rest = read(pid, "stat").partition("(")[2].rpartition(")")
     fields = rest.split()
-    return Process(pid, int(fields[1]), name, fields[19]) if fields else Process(pid, 0, "", "")
+    return Process(pid, int(fields[1]), name, fields[19], int(fields[6])) if fields else Process(pid, 0, "", "")
 
 
 def _ancestors() -> list[Process]:
     """Nearest first. They end short of pid 1 if we were started from outside our container."""
-    found = [_process(os.getppid() or 1)]
+    found = [process_of(os.getppid() or 1)]
     while found[-1].parent:
-        found.append(_process(found[-1].parent))
+        found.append(process_of(found[-1].parent))
     return found
 
 
@@ -80,7 +81,7 @@ def _step_starter(ancestors: list[Process]) -> Process:
             variables = variables_at_start(process.pid)
             if variables and variables.get("RUNNER_TEMP") != os.environ.get("RUNNER_TEMP"):
                 return process
-    return _process(1)
+    return process_of(1)
 
 
 def _reader_of_our_output(ancestors: list[Process]) -> Process:
@@ -95,10 +96,9 @@ def _reader_of_our_output(ancestors: list[Process]) -> Process:
 
 def _is_substitution(process: Process) -> bool:
     """The copy of a shell that runs `$(accel-actions ... | jq ...)`. It ends at once; its parent reads its output."""
-    fields = read(process.pid, "stat").rpartition(")")[2].split()
-    with suppress(OSError, IndexError):
+    with suppress(OSError):
         output, parents = os.readlink(f"/proc/{process.pid}/fd/1"), f"/proc/{process.parent}/fd"
-        if int(fields[6]) & _FORKED_BUT_DID_NOT_EXEC and output.startswith("pipe:"):
+        if process.flags & _FORKED_BUT_DID_NOT_EXEC and output.startswith("pipe:"):
             opened = [name for name in os.listdir(parents) if os.readlink(f"{parents}/{name}") == output]
             return any(not os.lstat(f"{parents}/{name}").st_mode & stat.S_IWUSR for name in opened)
     return False

@@ -9,10 +9,11 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Iterable
 
-from accel_actions.system import runner
+from accel_actions.system import caller, runner
 
 DISPLAY_CLASS, ACCELERATOR_CLASS = 0x03, 0x12  # PCI base classes
 
@@ -63,8 +64,15 @@ class PciDevice:
 
 def pci_devices(vendor: int | None = None) -> list[PciDevice]:
     """In a container this still lists the host's devices."""
-    devices = map(PciDevice, glob("/sys/bus/pci/devices/*"))
-    return [device for device in devices if vendor in (None, device.number("vendor"))]
+    bus = str(path("/sys/bus/pci/devices"))
+    folders = [f"{bus}/{address}" for address in sorted(os.listdir(bus) if os.access(bus, os.R_OK) else ())]
+    return [PciDevice(Path(folder)) for folder in folders if vendor is None or vendor == _vendor_of(folder)]
+
+
+@lru_cache(maxsize=None)
+def _vendor_of(folder: str) -> int:
+    """A server has hundreds of devices, and each of our vendors looks through them."""
+    return PciDevice(Path(folder)).number("vendor")
 
 
 def memory() -> tuple[int | None, int | None]:
@@ -109,8 +117,8 @@ def group_name(gid: int) -> str:
 
 def process_start(pid: int) -> float | None:
     """Seconds after boot. With the pid it identifies a process, since pids are reused."""
-    fields = read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
-    return int(fields[19]) / os.sysconf("SC_CLK_TCK") if fields else None
+    ticks = caller.process_of(pid).started
+    return int(ticks) / os.sysconf("SC_CLK_TCK") if ticks else None
 
 
 def describe_process(pid: int) -> str:

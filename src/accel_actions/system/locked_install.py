@@ -27,18 +27,8 @@ def install_locked(pip: Sequence[str], lock: Path, folder: Path, job_variables: 
         if not name.endswith("TOKEN") and not name.startswith(("ACCEL_INPUT_", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON"))
     }
     options = ["--no-deps", "--require-hashes", "--only-binary=:all:", "--no-compile", "--no-cache-dir", "--no-input"]
-    command = [
-        *pip,
-        "install",
-        "--quiet",
-        "--retries=2",
-        "--disable-pip-version-check",
-        *options,
-        "-t",
-        str(folder),
-        "-r",
-        str(lock),
-    ]
+    options += ["--quiet", "--retries=2", "--disable-pip-version-check"]
+    command = [*pip, "install", *options, f"--target={folder}", f"--requirement={lock}"]
     finished = run(command, Deadline(600), {**variables, **_OVERRIDES}, what=f"Installing {lock.name}", cwd="/")
     finished.raise_if_disk_is_full()
     if finished.returncode:
