@@ -64,9 +64,8 @@ def test_cuda_is_never_stale(pod, scratch):
         shutil.copy(part("cuda") / "bin" / name, toolkit / "bin")
 
     def compiled(outcome, **env):
-        assert (
-            build(pod, f"ccache {toolkit}/bin/nvcc {ARCHITECTURES} --no-compress -Xptxas -v -c a.cu", env)[1] == outcome
-        )
+        command = f"ccache {toolkit}/bin/nvcc {ARCHITECTURES} --threads 2 --no-compress -Xptxas -v -c a.cu"
+        assert build(pod, command, env)[1] == outcome
         return (pod.workspace / "a.o").read_bytes()
 
     assert compiled(MISS) == compiled(HIT)
@@ -242,6 +241,7 @@ def test_macros_on_the_command_line_and_like_files_outside_the_workspace(pod):
         "m": 2
     }
     assert build(pod, f"{nvcc} -Xcompiler --coverage -c ~/x/k.cu")[1] == UNCACHEABLE
+    assert build(pod, f"{nvcc} --threads 2 -keep -c ~/x/k.cu")[1] == UNCACHEABLE
 
 
 @pytest.mark.parametrize(

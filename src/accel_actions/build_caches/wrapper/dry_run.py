@@ -87,11 +87,13 @@ def dry_run_of(call: Compile, scratch: str, job_folder: str) -> DryRun:
 def _commands(dry_run: list[str], scratch: str) -> Iterator[list[str]]:
     """Each program that would run, by its path, with its arguments."""
     command = [*_expanded(dry_run), "-o", os.path.join(scratch, "dry.o")]
-    variables = {**os.environ, "TMPDIR": scratch}
+    # With --threads, nvcc lists the same commands in any order.
+    one_thread = f"{os.environ.get('NVCC_APPEND_FLAGS', '')} --threads 1"
+    variables = {**os.environ, "TMPDIR": scratch, "NVCC_APPEND_FLAGS": one_thread}
     done = subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True)
     text = os.fsdecode(done.stderr)
     lines = re.findall(r"(?m)^(?:#\$)? (?!\(in-process\)|rm )(.+)", text)
-    if done.returncode or not lines or (text.startswith("#$") and "tmpxft_" not in text):  # nvcc keeps its files
+    if done.returncode or not lines or ("#$ " in text and "tmpxft_" not in text):  # nvcc keeps its files
         raise UncacheableError
     for line in lines:
         if assignment := re.fullmatch(r"(\w+)=(.*)", line):

@@ -23,7 +23,7 @@ class BucketFolder(Source):
 
     def list(self) -> Listing:
         stored, subfolders = self._folder.list(or_as_anyone=True)
-        items = [Listed(name, RemoteFile(name)) for name in (*stored, *subfolders)]
+        items = [Listed(name, RemoteFile(name)) for name in sorted([*stored, *subfolders])]
         return Listing(str(self._folder.address), items, f"set {self._input} to the folder that holds the wheels")
 
     def locate(self, item: Listed) -> RemoteFile:
