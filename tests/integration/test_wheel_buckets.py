@@ -307,6 +307,13 @@ def test_a_page_that_a_killed_overwrite_left_does_not_give_the_old_wheel(job, st
     assert sha256(fetch(job, url).ok().outputs["files"]) == sha256(rebuilt)
 
 
+def test_a_page_that_is_cut_short_is_read_again(job, storage, folder):
+    replies = [b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\nConnection: close\r\n\r\n<!DOC"]
+    built(job)
+    with Relay(storage.port, on_request=lambda head: replies and replies.pop()) as relay:
+        assert "cut short" in publish(job, folder, {"AWS_ENDPOINT_URL": relay.url}).ok().log
+
+
 def test_addresses_that_are_mistaken_or_hold_secrets(job, storage, folder):
     built(job)
     publish(job, folder, to="https://wheels.example.com/x?X-Amz-Signature=abc").failed("bad-input", 2)

@@ -162,6 +162,8 @@ class _Relaying(socketserver.BaseRequestHandler):
                     relay.requests.append(head)
                     if reply := relay.on_request(head):
                         source.sendall(reply)
+                        if b"Connection: close" in reply:
+                            source.shutdown(socket.SHUT_WR)
                         continue
                 if relay.rate:
                     due = max(due, time.monotonic() - 0.02) + len(data) / relay.rate

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import random
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Mapping, Sequence
 
@@ -12,9 +13,11 @@ from accel_actions.errors import Failure
 from accel_actions.reporting import Reporter
 from accel_actions.wheels.buckets import page
 from accel_actions.wheels.buckets.folder import StorageFolder, Stored
+from accel_actions.wheels.buckets.session import StorageError
 from accel_actions.wheels.buckets.writer import Writer
 from accel_actions.wheels.network.connections import in_parallel
 from accel_actions.wheels.network.download import size_text
+from accel_actions.wheels.network.retry import TryAgain, retrying
 from accel_actions.wheels.upload import Upload
 
 _PAGE_TRIES = 100
@@ -23,7 +26,7 @@ _CONDITIONAL_TRIES = 5  # some servers fail every If-Match
 
 def publish(uploads: Sequence[Upload], folder: StorageFolder, overwrite: bool, reporter: Reporter) -> dict[Upload, str]:
     """What became of each."""
-    _read_page(folder)
+    _read_page(folder, reporter)
     before = dict(zip(uploads, in_parallel(lambda upload: _stored(folder, upload), uploads)))
     needed = [upload for upload, stored in before.items() if not (stored and stored.sha256 == upload.sha256)]
     taken = [upload for upload in needed if before[upload]]
@@ -35,7 +38,7 @@ def publish(uploads: Sequence[Upload], folder: StorageFolder, overwrite: bool, r
         with reporter.working("Uploading"):
             beaten = writer.upload(needed, overwrite)
     known = {upload.name: stored for upload, stored in before.items() if stored and upload not in needed}
-    listed = _write_page(folder, writer, known)
+    listed = _write_page(folder, writer, known, reporter)
     lost = [upload for upload in needed if upload.name not in listed or listed[upload.name].sha256 != upload.sha256]
     if lost and not overwrite:
         raise _name_taken(lost, folder, "Another job published it at the same time.")
@@ -56,26 +59,32 @@ def _stored(folder: StorageFolder, upload: Upload) -> Stored | None:
     return replace(stored, sha256=state.hexdigest())
 
 
-def _read_page(folder: StorageFolder) -> tuple[str, str | None]:
+def _read_page(folder: StorageFolder, reporter: Reporter) -> tuple[str, str | None]:
     """Its text and its ETag, which is None if there is no page yet."""
-    answer = folder.open(page.NAME)
-    if not answer:
-        return "", None
-    with folder.session.explained():
-        text = answer["Body"].read().decode(errors="replace")
+
+    def attempt() -> tuple[str, str | None]:
+        if not (answer := folder.open(page.NAME)):
+            return "", None
+        with suppress(StorageError), folder.session.explained():
+            return answer["Body"].read().decode(errors="replace"), answer.get("ETag", "")
+        raise TryAgain("it was cut short, as some servers do when another job replaces it.")
+
+    text, etag = retrying(page.NAME, attempt, reporter)
     if text and not page.is_ours(text):
         problem = f"{folder.address}{page.NAME} was not written by publish-wheels, and would be lost"
         raise Failure("name-taken", problem, remedy="publish to another folder, or delete that file.")
-    return text, answer.get("ETag", "")
+    return text, etag
 
 
-def _write_page(folder: StorageFolder, writer: Writer, known: dict[str, Stored]) -> dict[str, Stored]:
+def _write_page(
+    folder: StorageFolder, writer: Writer, known: dict[str, Stored], reporter: Reporter
+) -> dict[str, Stored]:
     """Ends only on a page that agrees with a listing made after it was read, and gives its wheels.
 
     So whichever job writes last leaves it complete, even where the service ignores conditions.
     """
     for attempt in range(_PAGE_TRIES):
-        text, etag = _read_page(folder)
+        text, etag = _read_page(folder, reporter)
         wheels = _wheels_in(folder, known, text)
         known.update(wheels)
         current = page.render(wheels)
