@@ -6,7 +6,6 @@ from accel_actions import accelerators
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result
-from accel_actions.system.interpreter import Interpreter
 from accel_actions.verification.options import VerifyOptions
 from accel_actions.verification.verify import verify
 
@@ -39,8 +38,5 @@ def check_claim(accelerator: str, job: Job) -> None:
         claim.check(accelerators.choose(accelerator, job), job)
 
 
-def check(
-    options: Options, job: Job, reporter: Reporter, timeout_input: str = "timeout", python: Interpreter | None = None
-) -> Result:
-    """`python` is the job's, from a caller that has just inspected it under the same variables."""
-    return verify(accelerators.choose(options.accelerator, job), job, options, reporter, timeout_input, python)
+def check(options: Options, job: Job, reporter: Reporter, timeout_input: str = "timeout") -> Result:
+    return verify(accelerators.choose(options.accelerator, job), job, options, reporter, timeout_input)

@@ -14,7 +14,7 @@ from accel_actions.errors import Failure
 from accel_actions.job import Job
 from accel_actions.reporting import Reporter
 from accel_actions.results import Result
-from accel_actions.system.interpreter import Interpreter, job_python
+from accel_actions.system.interpreter import job_python
 from accel_actions.system.orphans import ending_all_descendants
 from accel_actions.system.process import Deadline, TimedOut
 from accel_actions.verification import second_opinion, surroundings, verdict, workers
@@ -27,16 +27,11 @@ T = TypeVar("T")
 
 
 def verify(
-    vendor: Accelerator,
-    job: Job,
-    options: VerifyOptions,
-    reporter: Reporter,
-    timeout_input: str = "timeout",
-    python: Interpreter | None = None,
+    vendor: Accelerator, job: Job, options: VerifyOptions, reporter: Reporter, timeout_input: str = "timeout"
 ) -> Result:
     workers.check_request(vendor, job, options.workers_per_device)
     verification = _Verification(vendor, job, options, reporter)
-    failure = verification.outcome(timeout_input, python)
+    failure = verification.outcome(timeout_input)
     findings, inventory = verification.findings, verification.findings.inventory
     inventory.faults += [*judge.shortfall(inventory, vendor.noun), *surroundings.lack_of_room(inventory, vendor.noun)]
     result = findings.result(failure)
@@ -68,10 +63,10 @@ class _Verification:
         self._deadline = Deadline(options.timeout)
         self._wait_left = options.wait
 
-    def outcome(self, timeout_input: str, python: Interpreter | None) -> Failure | None:
+    def outcome(self, timeout_input: str) -> Failure | None:
         try:
             with ending_all_descendants(), ExitStack() as children:
-                self._run(python, children)
+                self._run(children)
         except Failure as failure:
             if isinstance(failure, TimedOut):  # the job's own Python: a driver that hangs is a fault of its inventory
                 failure.fix_in = "workflow"
@@ -82,9 +77,9 @@ class _Verification:
             return failure
         return None
 
-    def _run(self, python: Interpreter | None, children: ExitStack) -> None:
+    def _run(self, children: ExitStack) -> None:
         named = tuple(self._options.framework or self._job.state.frameworks)
-        python = None if named == ("none",) else python or job_python(self._job, self._options.python, self._deadline)
+        python = None if named == ("none",) else job_python(self._job, self._options.python, self._deadline)
         self.findings.packages = surroundings.packages(self._vendor, python)
         names = frameworks.in_use(named, self._job, python)
         checks = [FrameworkCheck(name, self._vendor, self._job, python, children) for name in names]

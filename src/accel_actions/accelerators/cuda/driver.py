@@ -16,7 +16,7 @@ from accel_actions.system.process import Deadline
 from accel_actions.versions import Numbers, dotted
 
 if TYPE_CHECKING:
-    from accel_actions.accelerators.cuda.probe.findings import Findings, Gpu
+    from accel_actions.accelerators.cuda.probe.findings import CudaFindings, CudaGpu
     from accel_actions.probes.findings import DeviceTest
 
 # Compile the kernel whatever the job says, leave no cache in HOME, and set up one work queue instead of eight.
@@ -68,19 +68,19 @@ def cuda_version(job: Job) -> Numbers:
     return _version(found)
 
 
-def _probe(task: str, job: Job, deadline: Deadline) -> tuple[Findings, Fault | None]:
+def _probe(task: str, job: Job, deadline: Deadline) -> tuple[CudaFindings, Fault | None]:
     probed = Job({**job.variables, **_PROBE_VARIABLES})
     if folder := hardware.driver_off_the_path(job):
         layout.append_libraries(probed, folder)
     return probing.run_probe(__file__, [task], probed.variables, deadline, "The NVIDIA driver check")
 
 
-def _version(found: Findings) -> Numbers:
+def _version(found: CudaFindings) -> Numbers:
     code = found.get("cuda_version")
     return (code // 1000, code % 1000 // 10) if code else ()
 
 
-def _device(index: int, gpu: Gpu) -> Device:
+def _device(index: int, gpu: CudaGpu) -> Device:
     if not gpu:
         return Device(index, "unknown GPU", name_is_known=False)
     is_instance = gpu.get("mig", " MIG " in gpu["name"])
@@ -109,7 +109,7 @@ def _take_test(device: Device, test: DeviceTest, work: Work) -> None:
         device.passed = work
 
 
-def _check_machine(inventory: Inventory, found: Findings, job: Job) -> None:
+def _check_machine(inventory: Inventory, found: CudaFindings, job: Job) -> None:
     nvml = found.get("nvml", {})
     if fault := errors.of_management(nvml):
         inventory.faults.append(fault)
@@ -130,7 +130,7 @@ def _check_machine(inventory: Inventory, found: Findings, job: Job) -> None:
         _prefer_plain_entries(inventory, found, job)
 
 
-def _count_missing(inventory: Inventory, found: Findings, job: Job) -> None:
+def _count_missing(inventory: Inventory, found: CudaFindings, job: Job) -> None:
     """CUDA leaves out a GPU that was lost before it started. It is the job's if the job is one short."""
     devices, lost = inventory.devices, found.get("nvml", {}).get("lost", [])
     unlisted = lost[sum("state" in gpu.get("health", {}) for gpu in found.get("gpus", [])) :]
@@ -149,7 +149,7 @@ def _count_missing(inventory: Inventory, found: Findings, job: Job) -> None:
         health.take_readings(devices[-1], {"state": state})
 
 
-def _prefer_plain_entries(inventory: Inventory, found: Findings, job: Job) -> None:
+def _prefer_plain_entries(inventory: Inventory, found: CudaFindings, job: Job) -> None:
     """Programs such as vLLM read the mask as numbers. UUIDs stay where a number could come to mean another GPU."""
     devices = inventory.devices
     entries = _entries(job) if MASK in job.variables else [str(device.id) for device in devices]

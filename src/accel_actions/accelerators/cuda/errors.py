@@ -12,7 +12,7 @@ from accel_actions.job import Job
 from accel_actions.system import host
 
 if TYPE_CHECKING:
-    from accel_actions.accelerators.cuda.probe.findings import Findings, Management
+    from accel_actions.accelerators.cuda.probe.findings import CudaFindings, Management
     from accel_actions.probes.findings import CallError
 
 MASK = "CUDA_VISIBLE_DEVICES"
@@ -70,7 +70,7 @@ def of_management(nvml: Management) -> Fault | None:
     return None
 
 
-def why_no_device(found: Findings, job: Job) -> Fault:
+def why_no_device(found: CudaFindings, job: Job) -> Fault:
     nvml = found.get("nvml", {})
     code = found["error"]["code"] if "error" in found else _NO_DEVICE
     symptom = probing.symptom(found["error"]) if "error" in found else found.get("load_error", "CUDA lists no device.")

@@ -15,7 +15,7 @@ from accel_actions.system import host
 from accel_actions.system.process import Deadline
 
 if TYPE_CHECKING:
-    from accel_actions.accelerators.npu.probe.dcmi import Chip, Findings
+    from accel_actions.accelerators.npu.probe.dcmi import DcmiFindings, NpuChip
 
 _HUAWEI = 0x19E5
 _MASK = "ASCEND_RT_VISIBLE_DEVICES"
@@ -65,7 +65,7 @@ def _nodes() -> list[Path]:
 def _listed(nodes: list[Path], job: Job, deadline: Deadline) -> Inventory:
     with_driver = job.copy()
     layout.append_libraries(with_driver, *sdk.driver_libraries(), host.path("/usr/local/dcmi"))
-    found: Findings
+    found: DcmiFindings
     budget = deadline.within(probing.LISTING_SECONDS)
     found, cut_short = probing.run_probe(__file__, [], with_driver.variables, budget, "The Ascend driver check")
     inventory = Inventory([], sdk.version_in(sdk.driver_folder() / "version.info"), _MASK)
@@ -78,7 +78,7 @@ def _listed(nodes: list[Path], job: Job, deadline: Deadline) -> Inventory:
     return inventory
 
 
-def _device(index: int, chip: Chip) -> Device:
+def _device(index: int, chip: NpuChip) -> Device:
     """The runtime numbers the chips that it can see from 0, in the order of their logical ids."""
     model = chip.get("name", "")
     name = model if model.startswith("Ascend") else f"Ascend {model or 'NPU'}"
@@ -97,7 +97,7 @@ def _device(index: int, chip: Chip) -> Device:
     return device
 
 
-def _why_none(found: Findings, nodes: list[Path]) -> Fault:
+def _why_none(found: DcmiFindings, nodes: list[Path]) -> Fault:
     if "load_error" in found:
         remedy = "install the driver, or mount /usr/local/Ascend/driver into the container."
         return Fault(

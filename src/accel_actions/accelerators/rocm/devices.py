@@ -6,7 +6,7 @@ from accel_actions.accelerators import faults, masks, runtime
 from accel_actions.accelerators.base import Devices, Presence
 from accel_actions.accelerators.inventory import Device, Inventory
 from accel_actions.accelerators.rocm import sdk, topology
-from accel_actions.accelerators.rocm.topology import Gpu
+from accel_actions.accelerators.rocm.topology import AmdGpu
 from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.process import Deadline
@@ -47,7 +47,7 @@ class RocmDevices(Devices):
         return inventory
 
 
-def _listed(usable: list[Gpu], everything: list[Gpu], job: Job) -> Inventory:
+def _listed(usable: list[AmdGpu], everything: list[AmdGpu], job: Job) -> Inventory:
     """HIP's indices count within the stack's selection, so narrowing HIP's mask never leaves that."""
     outer = _selected(usable, job, _STACK_MASK)
     numbered = usable if outer is None else outer
@@ -63,12 +63,12 @@ def _listed(usable: list[Gpu], everything: list[Gpu], job: Job) -> Inventory:
     return Inventory(devices, host.read(host.path("/sys/module/amdgpu/version")), _HIP_MASKS[0], notes=notes)
 
 
-def _selected(gpus: list[Gpu], job: Job, mask: str) -> list[Gpu] | None:
+def _selected(gpus: list[AmdGpu], job: Job, mask: str) -> list[AmdGpu] | None:
     """None for a mask that only the runtime can read."""
     return masks.select(gpus, job.get(mask), [gpu.uuid for gpu in gpus]) if mask in job.variables else gpus
 
 
-def _device(index: int, gpu: Gpu, mask: str, holders: list[str], is_whole_card: bool) -> Device:
+def _device(index: int, gpu: AmdGpu, mask: str, holders: list[str], is_whole_card: bool) -> Device:
     name, used = gpu.card_says("product_name"), gpu.card_says("mem_info_vram_used")
     return Device(
         index,

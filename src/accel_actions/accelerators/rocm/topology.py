@@ -16,7 +16,7 @@ _INTEGRATED = r"gfx(90[29c]|103[3567]|1103|115[023])"
 KFD = "/dev/kfd"
 
 
-class Gpu(NamedTuple):
+class AmdGpu(NamedTuple):
     architecture: str
     memory: int  # bytes; 0 is unknown
     device_id: int
@@ -31,7 +31,7 @@ class Gpu(NamedTuple):
         return host.read(host.path(f"/sys/class/drm/renderD{self.render_minor}/device/{attribute}"))
 
 
-def gpus() -> list[Gpu]:
+def gpus() -> list[AmdGpu]:
     """Each partition of a card is one. Processors are nodes too, without SIMDs."""
     nodes = ((node, _properties(node)) for node in host.glob("/sys/class/kfd/kfd/topology/nodes/*"))
     return [_gpu(node, properties) for node, properties in nodes if properties.get("simd_count")]
@@ -72,10 +72,10 @@ def _properties(folder: Path) -> dict[str, int]:
     return {name: int(value) for name, value in pairs}
 
 
-def _gpu(node: Path, properties: dict[str, int]) -> Gpu:
+def _gpu(node: Path, properties: dict[str, int]) -> AmdGpu:
     version = properties.get("gfx_target_version", 0)
     banks = sum(_properties(bank).get("size_in_bytes", 0) for bank in node.glob("mem_banks/*"))
-    return Gpu(
+    return AmdGpu(
         f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}" if version else "",
         banks or properties.get("local_mem_size", 0),
         properties.get("device_id", 0),

@@ -15,7 +15,7 @@ from accel_actions.system.process import Deadline
 from accel_actions.versions import numbers
 
 if TYPE_CHECKING:
-    from accel_actions.accelerators.xpu.probe.findings import Findings
+    from accel_actions.accelerators.xpu.probe.findings import LevelZeroFindings
 
 _INTEL = 0x8086
 _INTEGRATED_SLOT = "0000:00:02."
@@ -76,7 +76,7 @@ def _listed(job: Job, deadline: Deadline, compute: bool, nodes: list[Path]) -> I
     loaders = [_LOADER, *(str(file) for prefix in prefixes for file in prefix.glob(f"lib/{_LOADER}"))]
     arguments = ["compute" if compute else "list", job.get(_SELECTOR), *loaders]
     variables, budget = {**job.variables, "ZES_ENABLE_SYSMAN": "1"}, deadline.within(probing.LISTING_SECONDS)
-    found: Findings
+    found: LevelZeroFindings
     found, cut_short = probing.run_probe(__file__, arguments, variables, budget, "The Level Zero check")
     if not found.get("gpus"):
         return Inventory(faults=[faults.doubtful(cut_short or _why_none(found, job))])
@@ -92,7 +92,7 @@ def _listed(job: Job, deadline: Deadline, compute: bool, nodes: list[Path]) -> I
     return inventory
 
 
-def _device(index: int, place: int, found: Findings, holders: list[str], job: Job) -> Device:
+def _device(index: int, place: int, found: LevelZeroFindings, holders: list[str], job: Job) -> Device:
     gpu = found["gpus"][place]
     device = Device(index, gpu["name"], gpu["memory"] >> 20 or None, identity=gpu["uuid"], holders=holders)
     free = found["free"][place] if "free" in found else None
@@ -110,7 +110,7 @@ def _device(index: int, place: int, found: Findings, holders: list[str], job: Jo
     return device
 
 
-def _why_none(found: Findings, job: Job) -> Fault:
+def _why_none(found: LevelZeroFindings, job: Job) -> Fault:
     if "load_error" in found:
         remedy = "install Level Zero's loader and Intel's GPU driver for it (libze1 and libze-intel-gpu1)."
         return Fault("driver-missing", "Level Zero's loader cannot be loaded", [found["load_error"]], remedy)

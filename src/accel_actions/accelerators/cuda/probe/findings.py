@@ -17,7 +17,7 @@ class Health(TypedDict, total=False):
     slowdown_reasons: int | None
 
 
-class Gpu(TypedDict, total=False):
+class CudaGpu(TypedDict, total=False):
     index: int
     name: str
     uuid: str
@@ -38,13 +38,13 @@ class Management(TypedDict, total=False):
     lost: list[int]  # the state of each GPU that NVML counts but cannot reach
 
 
-class Findings(TypedDict, total=False):
+class CudaFindings(TypedDict, total=False):
     load_error: str
     library: str
     error: CallError
     cuda_version: int
     count: int
-    gpus: list[Gpu]
+    gpus: list[CudaGpu]
     tests: list[DeviceTest]
     without_ptx: list[int]  # the GPUs that had a memory test instead of the kernel
     nvml: Management

@@ -10,7 +10,7 @@ from typing import Any
 
 from accel_actions.probes.devices import TEST_BYTES, CallFailed, holds_what_is_written
 
-from .findings import Gpu
+from .findings import CudaGpu
 
 THREADS = 64
 # Thread i stores i * seed + 7. The driver compiles PTX for an old target on any newer GPU.
@@ -54,7 +54,7 @@ class Driver:
         return answer
 
 
-def describe(driver: Driver, device: c_int) -> Gpu:
+def describe(driver: Driver, device: c_int) -> CudaGpu:
     # Only the second version tells a MIG instance from its GPU.
     get_uuid = "cuDeviceGetUuid_v2" if hasattr(driver.library, "cuDeviceGetUuid_v2") else "cuDeviceGetUuid"
     attributes = (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)

@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 import pynvml
 
-from .findings import Gpu, Health, Management
+from .findings import CudaGpu, Health, Management
 
 _BROKEN = (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_RESET_REQUIRED)
 _RECOVERY_ACTION = 230  # a field that older bindings have no name for
@@ -25,8 +25,8 @@ def start() -> Management:
         return {"error": error.value}
 
 
-def describe(gpu: Gpu, management: Management) -> Gpu:
-    found: Gpu = {}
+def describe(gpu: CudaGpu, management: Management) -> CudaGpu:
+    found: CudaGpu = {}
     try:
         _read(found, *_handles(gpu, management))
     except Broken as broken:
@@ -46,7 +46,7 @@ def _cards() -> tuple[list[Any], list[int]]:
     return list(filter(None, handles)), states
 
 
-def _handles(gpu: Gpu, management: Management) -> tuple[Any, Any]:
+def _handles(gpu: CudaGpu, management: Management) -> tuple[Any, Any]:
     """The device's and its card's. By UUID, because NVML has its own order and ignores CUDA_VISIBLE_DEVICES."""
     uuid = gpu["uuid"]
     try:
@@ -70,7 +70,7 @@ def _uuid(card: Any) -> str | None:
     return None
 
 
-def _read(found: Gpu, device: Any, card: Any) -> None:
+def _read(found: CudaGpu, device: Any, card: Any) -> None:
     if not device:
         return
     found["mig"] = card is not device

@@ -15,7 +15,7 @@ _MOST_CARDS, _MOST_HOLDERS = 64, 1024
 _SPARE = ("spare", c_char * 256)  # newer drivers have lengthened some structures
 
 
-class Chip(TypedDict, total=False):
+class NpuChip(TypedDict, total=False):
     card: int
     chip: int
     logical_id: int
@@ -27,10 +27,10 @@ class Chip(TypedDict, total=False):
     holders: list[tuple[int, int]]  # each pid, with its bytes
 
 
-class Findings(TypedDict, total=False):
+class DcmiFindings(TypedDict, total=False):
     load_error: str
     error: CallError
-    chips: list[Chip]
+    chips: list[NpuChip]
 
 
 class ChipInfo(ctypes.Structure):
@@ -41,7 +41,7 @@ class Hbm(ctypes.Structure):
     _fields_ = (("size", c_uint64), ("frequency", c_uint), ("used", c_uint64), _SPARE)
 
 
-class Memory(ctypes.Structure):
+class Ddr(ctypes.Structure):
     _fields_ = (("size", c_uint64), ("available", c_uint64), _SPARE)
 
 
@@ -65,7 +65,7 @@ class Dcmi:
             return answer
         return None
 
-    def chips(self) -> Iterator[Chip]:
+    def chips(self) -> Iterator[NpuChip]:
         """The management chip of a card is numbered apart from those that compute."""
         count, cards, chips = c_int(), (c_int * _MOST_CARDS)(), c_int()
         self.call("init")
@@ -78,8 +78,8 @@ class Dcmi:
                     self.call("get_device_logic_id", byref(logical_id), card, chip)
                     yield self.describe(card, chip, logical_id.value)
 
-    def describe(self, card: int, chip: int, logical_id: int) -> Chip:
-        found = Chip(card=card, chip=chip, logical_id=logical_id)
+    def describe(self, card: int, chip: int, logical_id: int) -> NpuChip:
+        found = NpuChip(card=card, chip=chip, logical_id=logical_id)
         if (physical_id := self.ask(c_uint, "get_device_phyid_from_logicid", logical_id)) is not None:
             found["physical_id"] = physical_id.value
         if info := self.ask(ChipInfo, "get_device_chip_info", card, chip):
@@ -88,7 +88,7 @@ class Dcmi:
             found["health"] = health.value
         if (hbm := self.ask(Hbm, "get_device_hbm_info", card, chip)) and hbm.size:
             found["memory"], found["free"] = hbm.size, hbm.size - hbm.used
-        elif memory := self.ask(Memory, "get_device_memory_info_v3", card, chip):
+        elif memory := self.ask(Ddr, "get_device_memory_info_v3", card, chip):
             found["memory"], found["free"] = memory.size, memory.available
         holders = (Holder * _MOST_HOLDERS)()
         if count := self.ask(c_int, "get_device_resource_info", card, chip, holders):

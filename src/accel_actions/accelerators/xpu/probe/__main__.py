@@ -15,7 +15,7 @@ from accel_actions import probes
 from accel_actions.probes.devices import TEST_BYTES, CallFailed, holds_what_is_written, test_each
 
 from . import api
-from .findings import Gpu
+from .findings import IntelGpu
 from .selector import selected
 
 _GPU_ONLY = _TYPE_GPU = _INTEGRATED = _COMPUTES = _SYNCHRONOUS = 1
@@ -25,7 +25,7 @@ _SUBDEVICE = 2
 class Found(NamedTuple):
     driver: c_void_p
     device: c_void_p
-    gpu: Gpu
+    gpu: IntelGpu
 
 
 def gpus(ze: api.LevelZero, driver: c_void_p) -> Iterator[Found]:
@@ -34,7 +34,7 @@ def gpus(ze: api.LevelZero, driver: c_void_p) -> Iterator[Found]:
         properties = ze.properties(api.DeviceProperties, "zeDeviceGetProperties", device)
         if properties.type == _TYPE_GPU:
             banks = ze.array(api.MemoryProperties(), "zeDeviceGetMemoryProperties", device)
-            gpu = Gpu(
+            gpu = IntelGpu(
                 name=properties.name.decode(errors="replace"),
                 uuid=bytes(properties.uuid).hex(),
                 device_id=properties.deviceId,

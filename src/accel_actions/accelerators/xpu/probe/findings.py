@@ -7,7 +7,7 @@ from typing import TypedDict
 from accel_actions.probes.findings import CallError, DeviceTest
 
 
-class Gpu(TypedDict):
+class IntelGpu(TypedDict):
     name: str
     uuid: str
     device_id: int
@@ -17,9 +17,9 @@ class Gpu(TypedDict):
     driver: str
 
 
-class Findings(TypedDict, total=False):
+class LevelZeroFindings(TypedDict, total=False):
     load_error: str
     error: CallError
-    gpus: list[Gpu]
+    gpus: list[IntelGpu]
     tests: list[DeviceTest]
     free: list[int | None]  # the bytes of each GPU, where the driver tells
