@@ -5,14 +5,14 @@ To run some rows alone, keeping the caches in FOLDER: python -m benchmarks.envir
 
 import itertools
 import os
-import shlex
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.harness import Bench, bench, race
 from tests.support.parts import ROOT, part
-from tests.support.setting_up import new_venv, on_path
+from tests.support.pods import pod
 
 SETS = {
     "jax": ("jax pandas scipy pytest", "-c 'import jax, pandas, scipy.stats, pytest'"),
@@ -28,6 +28,8 @@ ROWS = {
 }
 PINS = [f"toolz=={version}" for version in ("0.11.1", "0.11.2", "0.12.0", "0.12.1", "1.0.0", "1.1.0")]
 UV = (ROOT / "src/accel_actions/locks/uv.txt").read_text().split()[0]
+FETCH_UV = f"[ -d ~/uv ] || python -m pip install --quiet --no-compile --no-cache-dir --target ~/uv {UV}"
+IN_THE_IMAGE = "numpy pyyaml requests"
 CONDA_SETS = {"numpy pytest": "-c 'import numpy, pytest'", "pytorch-cpu pytest": "-c 'import torch, pytest'"}
 
 
@@ -35,14 +37,13 @@ def ours(job, inputs, first_import):
     job.env.pop("PIP_FIND_LINKS", None)  # uv ignores it
     job.uses("setup-accelerator", {"accelerator": "cpu", **inputs}).ok()
     job.run(f"python {first_import}").ok()
-    job.end()
 
 
 def with_uv(job, packages, first_import):
     """uv links from its cache, in the runner's home. Like us, a runner that lacks uv has to fetch it."""
-    fetch = f"[ -d ~/uv ] || python -m pip install --quiet --no-compile --no-cache-dir --target ~/uv {UV}"
-    install = f"~/uv/bin/uv venv -p {shlex.quote(sys.executable)} env; ~/uv/bin/uv pip install -p env {packages}"
-    job.run(f"{fetch}; {install}; env/bin/python {first_import}", {"UV_LINK_MODE": "hardlink"}).ok()
+    install = f"~/uv/bin/uv venv -p python3 env; ~/uv/bin/uv pip install -p env {packages}"
+    job.run(f"{FETCH_UV}; {install}", {"UV_LINK_MODE": "hardlink"}).ok()
+    job.run(f"env/bin/python {first_import}").ok()
 
 
 def with_pip(job, packages, first_import):
@@ -61,31 +62,38 @@ def remove(*folders):
 
 
 def venvs(place, name, row):
-    (packages, first_import), peer = SETS[name], place.job("peer")
+    (packages, first_import), base = SETS[name], place.folder / "image"
     pods, pins = itertools.count(), [itertools.cycle(PINS if row == "pin" else [""]) for _ in range(2)]
-    image = place.folder / "image"
+    running, jobs = ExitStack(), {}
 
-    def our_job():
-        job = place.job(f"pod-{next(pods)}" if row in ("pod", "container") else "runner")
-        if row == "container":
-            on_path(job, image).env["KUBERNETES_SERVICE_HOST"] = "127.0.0.1"
-        ours(job, {"packages": f"{packages} {next(pins[0])}"}, first_import)
+    def start_job(contender):
+        running.close()
+        if contender == "setup-accelerator":
+            job = place.job(f"pod-{next(pods)}" if row in ("pod", "container") else "runner")
+            remove(*[place.tool_cache] * (row == "cold"))
+        else:
+            job = place.job("peer")
+            remove(job.workspace / "env", *(job.home.iterdir() if row == "cold" else ()))
+        running.callback(job.end)
+        if row in ("pod", "container"):
+            running.enter_context(pod(job, place.tool_cache, base, "/etc/ssl/certs", network="host"))
+            job.env["PATH"] = f"{base}/bin:" * (row == "container") + job.env["PATH"]
+        jobs[contender] = job
 
-    def before(contender):
-        if contender != "setup-accelerator":
-            remove(peer.workspace / "env", *(peer.home.iterdir() if row == "cold" else ()))
-        elif row == "cold":
-            remove(place.tool_cache)
-
-    if not image.exists():
-        new_venv(image)
-    other = with_pip if row == "pip" else with_uv
+    if row in ("pod", "container"):
+        place.job("peer").run(FETCH_UV).ok()
+        install = f"~/uv/bin/uv venv -p /usr/bin/python3 {base}; ~/uv/bin/uv pip install -p {base} {IN_THE_IMAGE}"
+        place.job("peer").run(f"[ -d {base} ] || {{ {install}; }}").ok()
+    peer, other = ("venv and pip", with_pip) if row == "pip" else ("uv", with_uv)
     contenders = {
-        "setup-accelerator": our_job,
-        "venv and pip" if row == "pip" else "uv": lambda: other(peer, f"{packages} {next(pins[1])}", first_import),
+        "setup-accelerator": lambda: ours(
+            jobs["setup-accelerator"], {"packages": f"{packages} {next(pins[0])}"}, first_import
+        ),
+        peer: lambda: other(jobs[peer], f"{packages} {next(pins[1])}", first_import),
     }
     runs = 1 if row == "pip" or (row, name) == ("cold", "torch") else 3
-    race(f"{packages}: {ROWS[row]}", contenders, runs=runs, warm_up=int(row != "cold"), before=before)
+    with running:
+        race(f"{packages}: {ROWS[row]}", contenders, runs=runs, warm_up=int(row != "cold"), before=start_job)
 
 
 def conda_environments(place, packages, first_import):
@@ -100,8 +108,14 @@ def conda_environments(place, packages, first_import):
         return started
 
     inputs = {"conda-packages": packages, "conda-channels": "conda-forge nodefaults", "python-version": "3.12"}
+
+    def our_job():
+        started = job("runner")
+        ours(started, inputs, first_import)
+        started.end()
+
     contenders = {
-        "setup-accelerator": lambda: ours(job("runner"), inputs, first_import),
+        "setup-accelerator": our_job,
         "conda create": lambda: with_conda(job("peer"), packages, first_import),
     }
     environment = job("peer").workspace / "env"

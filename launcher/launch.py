@@ -69,6 +69,7 @@ def install_libraries(lock: Path, folder: Path) -> None:
 
 
 def main() -> int:
+    sys.setswitchinterval(0.0005)  # or a thread that scans files would hold up each start of a child
     keep_bytecode_in_cache()
     try:
         sys.path.insert(1, str(find_libraries()))

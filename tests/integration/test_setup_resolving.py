@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import packages
 from tests.support.packages import project, wheel
-from tests.support.setting_up import setup, site
+from tests.support.setting_up import image, on_path, setup, site, version
 
 pytestmark = pytest.mark.usefixtures("uv_in_cache")
 serving = partial(packages.serving, has_hashes=True)
@@ -104,3 +104,14 @@ def test_an_extra_that_is_not_there_is_warned_of(offline):
     assert "::warning::" in next(
         line for line in setup(offline(), "alpha[typo]").ok().log.split("\n") if "typo`" in line
     )
+
+
+def test_a_layer_over_an_image_asks_for_each_listing_once(new_job, scratch, publish):
+    base, paths = image(scratch / "image", publish("other", "1")), []
+    with serving(scratch / "index", on_request=paths.append) as url:
+        for release, most in [("1", 1), ("1", 1), ("2", 2)]:
+            publish("leaf", release)
+            paths.clear()
+            job = on_path(new_job(), base)
+            setup(job, "top other", {"PIP_INDEX_URL": url, "KUBERNETES_SERVICE_HOST": "127.0.0.1"}).ok()
+            assert (version(job, "leaf"), paths.count("/leaf/")) == (release, most)

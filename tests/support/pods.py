@@ -13,13 +13,15 @@ _EXEC = (
 
 
 @contextmanager
-def pod(job, *folders, user=0):
-    """The job's steps run in a new container that has `folders` and no network. It is removed afterwards."""
+def pod(job, *folders, user=0, network="none"):
+    """The job's steps run in a new container that has `folders`. It is removed afterwards."""
     docker = program("docker")
     volumes = [f"--volume={folder}:{folder}" for folder in (job.action, job.work.parent, *folders)]
-    start = [docker, "run", "--detach", "--network=none", f"--user={user}", *volumes, debian_image(), "sleep", "600"]
+    options = ["--detach", f"--network={network}", f"--user={user}", *volumes]
+    start = [docker, "run", *options, debian_image(), "sleep", "600"]
     container = subprocess.run(start, check=True, capture_output=True, text=True).stdout.strip()
-    subprocess.run(["chown", "-R", str(user), job.work.parent], check=True)
+    if user:
+        subprocess.run(["chown", "-R", str(user), job.work.parent], check=True)
     job.prefix = ["/bin/sh", "-c", _EXEC, docker, container]
     job.env.update(PATH="/usr/bin:/bin", KUBERNETES_SERVICE_HOST="127.0.0.1")
     for name in ("RUNNER_TRACKING_ID", "ACCEL_ACTIONS_LAUNCHER_PYTHON"):

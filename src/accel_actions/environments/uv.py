@@ -18,7 +18,7 @@ from accel_actions.environments.request import Request
 from accel_actions.environments.requirement import Requirement
 from accel_actions.environments.running import run_tool
 from accel_actions.environments.toml import parse_toml
-from accel_actions.environments.uv_shortcut import Shortcut, has_one_index
+from accel_actions.environments.uv_shortcut import Shortcut
 from accel_actions.environments.view import View
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Finished
@@ -32,6 +32,7 @@ class Uv:
     def __init__(self, program: Path, context: Context) -> None:
         self.program = program
         self._context = context
+        self._just_listed: list[uv_output.Release] = []
         self._warned: set[str] = set()
         self._has_built = False  # and its cache still holds what it learnt by that
 
@@ -103,16 +104,15 @@ class Uv:
         def ask(pins: Sequence[str]) -> Finished:
             return self._solve(request.asking_for(*pins), view, known, [*flags, "--refresh"])
 
-        workbench, finished = self._context.workbench, None
+        def solve(flag: str) -> Finished:
+            return self._solve(request, view, known, [*flags, flag])
+
+        workbench = self._context.workbench
         was_trusted = workbench.distrust()
-        shortcut = Shortcut(self._cache, request, view, known) if has_one_index(request, self._context.job) else None
-        if shortcut:
-            finished = shortcut.resolve(ask, lambda: self._solve(request, view, known, [*flags, "--offline"]))
-        if not finished:
-            # Without --refresh, uv trusts a listing for minutes, and pip never does.
-            finished = self._solve(request, view, known, [*flags, "--refresh"])
-            if shortcut:
-                shortcut.learn_from(finished)
+        shortcut = Shortcut(self._cache, request, view, known, self._context.job)
+        # Without --refresh, uv trusts a listing for minutes, and pip never does.
+        finished = shortcut.resolve(ask, lambda: solve("--offline"), self._just_listed) or solve("--refresh")
+        self._just_listed = shortcut.learn_from(finished)
         if was_trusted and not self._has_built:
             workbench.trust()
         uv_output.check(finished)
