@@ -149,3 +149,12 @@ def test_the_files_of_an_editable_that_it_was_built_against_count(pod, scratch, 
         framework = project(scratch / "framework", "torch", f"VERSION = {text!r}")
         outcome = pod(first=f"-e {framework}", install_args="--no-build-isolation")
         assert outcome[:2] == (f"[None, None, {text!r}]", builds)
+
+
+def test_a_kept_build_that_was_damaged_is_made_again(pod, scratch, counted, tool_cache):
+    sdist(scratch / "index/ext", "ext", on_build=counted)
+    earlier = set(tool_cache.glob("*/builds/*/*/ext-*.whl"))
+    pod()
+    (kept,) = set(tool_cache.glob("*/builds/*/*/ext-*.whl")) - earlier
+    kept.write_bytes(kept.read_bytes()[:-1])
+    assert pod()[:2] == ("[None, None, None]", 1)

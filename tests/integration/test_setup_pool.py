@@ -6,6 +6,8 @@ import shutil
 import signal
 import subprocess
 import time
+import uuid
+from pathlib import Path
 
 import pytest
 
@@ -184,3 +186,23 @@ def test_a_small_disk_is_reclaimed_for_the_next_job(offline, wheelhouse, scratch
         ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-ec", script],
         {"RUNNER_TOOL_CACHE": scratch / "disk"},
     ).finish().ok()
+
+
+def test_a_package_that_was_edited_while_set_aside_is_installed_anew(offline):
+    setup(offline(), "alpha gamma").ok()
+    job = offline()
+    setup(job, "alpha").ok()
+    (file,) = Path(job.env["VIRTUAL_ENV"]).parent.glob("aside/**/gamma/__init__.py")
+    file.write_text("VERSION = 'bad'")
+    setup(job, "gamma").ok()
+    assert version(job, "gamma") == "1.0"
+
+
+def test_pull_requests_and_other_repositories_have_environments_of_their_own(offline):
+    places = []
+    for scope in ({}, {"GITHUB_EVENT_NAME": "pull_request"}, {"GITHUB_REPOSITORY": f"org/{uuid.uuid4()}"}, {}):
+        job = offline()
+        job.env.update(scope)
+        setup(job, "alpha").ok()
+        places.append(job.env["VIRTUAL_ENV"])
+    assert (len(set(places)), places[0]) == (3, places[-1])

@@ -51,9 +51,8 @@ def test_the_last_dependency_is_asked_for_before_the_first_has_answered(scratch,
         assert (installed(url), waits) == ("leaf-1 middle-1 top-1", [True, True])
 
 
-@pytest.mark.parametrize("caching", ["max-age=600", "no-store"])
-def test_each_change_of_the_index_is_seen_at_once(scratch, publish, installed, caching):
-    with serving(scratch / "index", caching=caching) as url:
+def test_each_change_of_the_index_is_seen_at_once(scratch, publish, installed):
+    with serving(scratch / "index") as url:
         assert installed(url) == "leaf-1 middle-1 top-1"
         newer = publish("leaf", "2")
         assert installed(url) == "leaf-2 middle-1 top-1"
@@ -70,9 +69,18 @@ def test_each_change_of_the_index_is_seen_at_once(scratch, publish, installed, c
         assert installed(url) == "leaf-1 top-2"
 
 
+def test_an_index_that_begins_to_forbid_keeping_its_answers_is_still_seen(scratch, publish, installed):
+    caching = ["max-age=600"]
+    with serving(scratch / "index", caching=lambda: caching[-1]) as url:
+        installed(url)
+        caching.append("no-store")
+        publish("leaf", "2")
+        assert installed(url) == "leaf-2 middle-1 top-1"
+
+
 def test_a_release_on_an_extra_index_whose_answers_are_not_kept_is_seen(scratch, publish, installed):
     (scratch / "extra").mkdir()
-    with serving(scratch / "index") as url, serving(scratch / "extra", caching="no-store") as extra:
+    with serving(scratch / "index") as url, serving(scratch / "extra", caching=lambda: "no-store") as extra:
         installed(url, PIP_EXTRA_INDEX_URL=extra)
         publish("leaf", "2", index="extra")
         assert installed(url, PIP_EXTRA_INDEX_URL=extra) == "leaf-2 middle-1 top-1"

@@ -129,7 +129,7 @@ class _Handler(SimpleHTTPRequestHandler):
     def end_headers(self):
         """As public indexes do."""
         self.send_header("WWW-Authenticate", 'Basic realm="index"')
-        self.send_header("Cache-Control", self.server.caching)
+        self.send_header("Cache-Control", self.server.caching())
         if (file := Path(self.translate_path(self.path))).is_file():
             self.send_header("ETag", f'"{sha256(file.read_bytes()).hexdigest()}"')
         super().end_headers()
@@ -139,7 +139,7 @@ class _Handler(SimpleHTTPRequestHandler):
 
 
 @contextmanager
-def serving(folder, credentials="", tls=None, caching="max-age=600", on_request=len, has_hashes=False):
+def serving(folder, credentials="", tls=None, caching=lambda: "max-age=600", on_request=len, has_hashes=False):
     """A package index on loopback, with one subfolder a project."""
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=str(folder))) as server:
         server.credentials, server.caching, server.on_request = credentials, caching, on_request
