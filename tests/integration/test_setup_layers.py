@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.machine import write
 from tests.support.packages import wheel
+from tests.support.parts import part
 from tests.support.setting_up import image, on_path, packages_of, setup, site, version
 
 pytestmark = pytest.mark.usefixtures("uv_in_cache")
@@ -137,3 +138,11 @@ def test_a_lock_does_not_displace_the_vendors_framework_either(pod, wheelhouse):
     setup(job, requirements="pylock.toml", install_args="--unknown-flag").failed("bad-input", 2)
     setup(job, "torch==3.0", requirements="pylock.toml").ok()
     assert version(job, "torch") == "3.0"
+
+
+@pytest.mark.parametrize(("needs", "expected"), [("torch>=3", "3.0"), ("demanding", "framework-conflict")])
+def test_only_the_projects_own_request_in_a_uv_lock_replaces_the_vendors_framework(pod, wheelhouse, needs, expected):
+    job = pod()
+    write(job.workspace / "pyproject.toml", f'[project]\nname = "mine"\nversion = "1"\ndependencies = ["{needs}"]\n')
+    job.run(f"{part('tools')}/bin/uv lock --python python --no-index --find-links '{wheelhouse}'").ok()
+    assert (setup(job, requirements="uv.lock").outputs.get("cause") or version(job, "torch")) == expected
