@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import zlib
 from pathlib import Path
 
 import pytest
@@ -147,6 +148,16 @@ def test_jax_hits_in_a_new_pod_and_recovers_from_a_cut_entry(new_pod, scratch):
     for entry in scratch.glob("cache/*/builds/*/*/jit*-cache"):
         os.truncate(entry, 100)
     assert [job("c"), job("d")] == ["1", "0"]
+
+
+def test_jax_keeps_a_quarter_of_cache_size(new_pod):
+    def start(name):
+        return Path(with_caches(new_pod(name), "jax", **{"cache-size": "400MiB"}).env["JAX_COMPILATION_CACHE_DIR"])
+
+    first, entry = start("first"), zlib.compress(bytes(40 * 2**20), 0)
+    for name in "abc":
+        (first / f"{name}-cache").write_bytes(entry)
+    assert len(list(start("second").glob("*-cache"))) == 2
 
 
 def test_a_runner_that_keeps_nothing_needs_only_the_builds_folder(new_pod, scratch):

@@ -275,7 +275,7 @@ def test_messages_failures_and_depfiles_are_the_compilers(pod):
 def test_a_file_edited_during_its_compile_is_not_stored(pod):
     write(pod.workspace / "main.c", PRINT % value("old"))
     script(pod.workspace / "mycc", 'cc "$@"; case $* in *-MD*) sed -i s/old/new/ main.c ;; esac')
-    assert [build(pod, "ccache ./my" + RUN % "")[0] for _ in range(2)] == ["old", "new"]
+    assert [build(pod, "ccache ./my" + RUN % "") for _ in range(2)] == [("old", UNCACHEABLE), ("new", UNCACHEABLE)]
 
 
 def test_jobs_at_once_a_kill_and_a_damaged_cache(new_pod, scratch):

@@ -26,6 +26,7 @@ from tests.support.storage import BUCKET, KEY_ID, PUBLIC_BUCKET, SECRET, Relay, 
 NAME = "p-1.0+cpu-py3-none-any.whl"
 IN_PARTS = 17 * 2**20
 NO_KEYS = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
+ROLE = b'{"AccessKeyId": "a", "SecretAccessKey": "b", "Token": "c", "Expiration": "2999-01-01T00:00:00Z"}'
 AUTHORITY = trustme.CA()
 
 
@@ -190,7 +191,9 @@ def test_a_slow_job_of_a_matrix_does_not_leave_its_stale_page(connected, storage
     with Relay(storage.port, on_request=hold) as relay:
         last = start_publishing(slow, folder, {"AWS_ENDPOINT_URL": relay.url})
         assert about_to_write.wait(60)
-        for running in [start_publishing(job, folder) for job in others]:
+        starts = (start_publishing(job, folder) for job in others)
+        # rclone writes a file in place, so what it serves while several write is left to chance.
+        for running in starts if storage.weak else list(starts):
             running.finish().ok()
         go_on.set()
         last.finish().ok()
@@ -341,6 +344,15 @@ def test_the_credential_chain_and_a_profiles_endpoint(job, storage, folder):
     built(job)
     publish(job, folder, profile).ok()
     fetch(job, folder, profile).ok()
+
+
+@pytest.mark.parametrize("scheme", ["s3", "gs"])
+def test_amazons_roles_are_used_for_amazon_alone(job, storage, folder, scheme):
+    reply = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(ROLE), ROLE)
+    with Relay(storage.port, on_request=lambda _: reply) as role_server:
+        role = {**NO_KEYS, "AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{role_server.url}/role"}
+        fetch(job, f"{scheme}://{PUBLIC_BUCKET}/{folder}", role).failed("wheel-not-found")
+    assert bool(role_server.requests) == (scheme == "s3")
 
 
 def test_a_private_authority_on_the_oldest_and_newest_python(job, storage, folder, scratch, other_python):

@@ -13,7 +13,7 @@ import pytest
 import trustme
 
 from tests.support.fetching import Fetching
-from tests.support.github import answer
+from tests.support.github import Asset, GitHub, answer
 
 AUTHORITY = trustme.CA()
 
@@ -95,6 +95,14 @@ def test_a_redirect_cannot_drop_tls(fetching, trusted):
     fetching.publish()
     fetching.github.faults["asset"] = [answer(302, Location=fetching.github.storage_url.replace("https", "http"))]
     assert "without TLS" in fetching.fails("unexpected-answer")
+
+
+def test_a_page_with_tls_may_link_to_a_file_without_it_only_with_a_hash(fetching, trusted):
+    wheel, secure = fetching.wheel(), fetching.github
+    with GitHub() as plain:
+        unhashed, hashed = (plain.storage_url + plain.link(wheel, fragment) for fragment in ("", None))
+        assert "without TLS" in fetching.fails("unexpected-answer", from_=secure.page(unhashed))
+        fetching.gets(Asset(wheel, {}), from_=secure.page(hashed))
 
 
 def test_proxy_rules_apply_to_each_hop(fetching, trusted, monkeypatch):
