@@ -111,11 +111,14 @@ class Storage:
             return [programs / "rclone", "serve", "s3", *options, data]
         (self.folder / "s3.json").write_text(json.dumps({"identities": _IDENTITIES}))
         options = ["-ip=127.0.0.1", "-master.peers=none", "-master.telemetry=false", "-volume.max=100"]
-        sockets = ["-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]
         s3 = ["-s3", "-s3.config=s3.json"]
         if self.certificate:
-            s3 += ["-s3.port.https=8334", f"-s3.cert.file={self.certificate}", f"-s3.key.file={self.certificate}"]
-        return [programs / "weed", "server", f"-dir={data}", *options, *sockets, *s3]
+            shutil.copy(self.certificate, self.folder / "tls.pem")
+            s3 += ["-s3.port.https=8334", "-s3.cert.file=tls.pem", "-s3.key.file=tls.pem"]
+        # Its parts talk through sockets with fixed names in /tmp, which a second server would take over.
+        own_tmp = 'mount --bind . /mnt && mount -t tmpfs none /tmp && cd /mnt && exec "$@"'
+        weed = [programs / "weed", "server", "-dir=/mnt/data", *options, *s3]
+        return ["unshare", "--mount", "sh", "-c", own_tmp, "sh", *weed]
 
     def _connect(self):
         import boto3
