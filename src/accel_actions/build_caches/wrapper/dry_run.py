@@ -93,7 +93,7 @@ def _commands(dry_run: list[str], scratch: str) -> Iterator[list[str]]:
     done = subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True)
     text = os.fsdecode(done.stderr)
     lines = re.findall(r"(?m)^(?:#\$)? (?!\(in-process\)|rm )(.+)", text)
-    if done.returncode or not lines or ("#$ " in text and "tmpxft_" not in text):  # nvcc keeps its files
+    if done.returncode or not lines or ("\n#$ " in text and "tmpxft_" not in text):  # nvcc keeps its files
         raise UncacheableError
     for line in lines:
         if assignment := re.fullmatch(r"(\w+)=(.*)", line):
