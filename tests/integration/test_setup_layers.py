@@ -1,5 +1,7 @@
 """A venv over the machine's Python, and the vendor's framework in it."""
 
+import sys
+
 import pytest
 
 from tests.support.machine import write
@@ -144,5 +146,5 @@ def test_a_lock_does_not_displace_the_vendors_framework_either(pod, wheelhouse):
 def test_only_the_projects_own_request_in_a_uv_lock_replaces_the_vendors_framework(pod, wheelhouse, needs, expected):
     job = pod()
     write(job.workspace / "pyproject.toml", f'[project]\nname = "mine"\nversion = "1"\ndependencies = ["{needs}"]\n')
-    job.run(f"{part('tools')}/bin/uv lock --python python --no-index --find-links '{wheelhouse}'").ok()
+    job.run(f"{part('tools')}/bin/uv lock -p {sys.executable} --no-index --find-links '{wheelhouse}'").ok()
     assert (setup(job, requirements="uv.lock").outputs.get("cause") or version(job, "torch")) == expected
