@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from tests.support.machine import write
-from tests.support.packages import wheel
+from tests.support.machine import script, write
+from tests.support.packages import project, wheel
 from tests.support.parts import part
 from tests.support.setting_up import image, on_path, packages_of, setup, site, version
 
@@ -148,3 +148,71 @@ def test_only_the_projects_own_request_in_a_uv_lock_replaces_the_vendors_framewo
     write(job.workspace / "pyproject.toml", f'[project]\nname = "mine"\nversion = "1"\ndependencies = ["{needs}"]\n')
     job.run(f"{part('tools')}/bin/uv lock -p {sys.executable} --no-index --find-links '{wheelhouse}'").ok()
     assert (setup(job, requirements="uv.lock").outputs.get("cause") or version(job, "torch")) == expected
+
+
+def pod_with(start, *wheels):
+    job = start()
+    on_path(job, image(job.home / "image", *wheels)).env["KUBERNETES_SERVICE_HOST"] = "127.0.0.1"
+    return job
+
+
+@pytest.mark.parametrize("command", ["pip", "uv pip"])
+def test_nor_is_it_when_a_later_step_replaces_it(offline, scratch, command):
+    old = {
+        "mine/__init__.py": "",
+        "gone/__init__.py": "",
+        "space/gone.py": "",
+        "old.pth": "import sys; sys.is_old = 1",
+    }
+    job = pod_with(offline, wheel(scratch, "mine", "0.5", old, command="old"))
+    setup(job, "gamma").ok()
+    job.run(f"{command} install --no-index '{wheel(scratch, 'mine')}'").ok()
+    looking = """
+import importlib.metadata as m, importlib.util as u, sys
+print([one.version for one in m.distributions(name="mine")], end=" ")
+print(u.find_spec("gone"), u.find_spec("space"), hasattr(sys, "is_old"))
+"""
+    assert job.run('python -c "$CODE"', {"CODE": looking}).ok().stdout == "['1.0'] None None False\n"
+
+
+@pytest.mark.parametrize("ours", [{}, {"nvidia/__init__.py": ""}])
+@pytest.mark.parametrize("theirs", [{}, {"nvidia/__init__.py": ""}])
+def test_a_folder_that_packages_of_both_share_is_whole(offline, scratch, ours, theirs):
+    def library(name, release, shared, *more):
+        files = dict.fromkeys([f"nvidia/{name}/__init__.py", *more], f"VERSION = {release!r}")
+        return wheel(scratch, f"nvidia_{name}", release, {**shared, **files})
+
+    job = pod_with(offline, library("blas", "1", theirs), library("nccl", "1", theirs, "nvidia/gone.py"))
+    setup(job, f"'{library('nccl', '2', ours)}' '{library('tx', '2', ours)}'").ok()
+    assert [version(job, f"nvidia.{name}") for name in ("blas", "nccl", "tx", "gone")] == ["1", "2", "2", ""]
+
+
+def test_an_isolated_build_gets_nothing_of_the_image(new_job, scratch, wheelhouse):
+    checkout = {"alpha/__init__.py": "VERSION = '0.5'", "checkout.pth": str(write(scratch / "src/beta.py").parent)}
+    job = pod_with(new_job, wheel(scratch, "alpha", "0.5", checkout))
+    setup(job, "pip==25.0.1").ok()  # the last for Python 3.8
+    checking = "import alpha, beta; assert alpha.VERSION == beta.VERSION == '1.0'"
+    project(job.workspace / "mine", "mine", needs=["beta", "alpha==1.0"], on_build=checking)
+    job.run(f"pip install --no-index -f '{wheelhouse}' ./mine").ok()
+    assert version(job, "alpha") == "0.5"
+
+
+def test_a_job_that_installs_uv_itself_still_sees_the_base(new_job, scratch, wheelhouse):
+    job = pod_with(new_job, wheel(scratch, "alpha", "0.5"))
+    setup(job, "uv==0.9.0").ok()
+    assert "0.9.0" in job.run(f"uv pip install --no-index -f '{wheelhouse}' beta; uv --version").ok().stdout
+    assert (version(job, "alpha"), version(job, "beta")) == ("0.5", "1.0")
+
+
+def test_packages_of_the_image_find_their_programs_and_templates(offline, scratch):
+    running = "import os, sys; os.execv(sys.prefix + '/bin/tool', ['tool'])"
+    files = {
+        "tool/__main__.py": running,
+        "tool-1.0.data/data/share/jupyter/nbconvert/templates/lab/index": "template",
+        "tool-1.0.data/data/share/jupyter/kernels/python3/kernel.json": "{}",
+    }
+    job = pod_with(offline, wheel(scratch, "tool", files=files))
+    script(job.home / "image/bin/tool", "echo native")
+    setup(job, "gamma").ok()
+    shown = job.run('python -m tool; cd "$VIRTUAL_ENV/share/jupyter"; ls; cat nbconvert/templates/lab/index').ok()
+    assert shown.stdout.split() == ["native", "nbconvert", "template"]

@@ -120,6 +120,7 @@ class BorrowedVenv(Borrowed):
         super().finish(context)
         if self._is_layer:
             layer.add_commands(self.python, self._base_python)
+            layer.add_notebook_templates(self.python, self._base_python)
 
     def _borrow(self, wanted: Mapping[str, str], context: Context) -> None:
         super()._borrow(wanted, context)

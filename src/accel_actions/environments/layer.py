@@ -8,11 +8,10 @@ import shlex
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import Sequence
 
-from accel_actions.environments.installed import distributions
-from accel_actions.environments.snapshot import folders_of
+from accel_actions.environments.venv import write_command
 from accel_actions.system.interpreter import Interpreter
+from accel_actions.system.shims import WRAPPERS
 
 _BASE_FILE = "zzz-accel-actions-base.pth"  # it sorts last, so that the job's editable installs come before the base
 _START = "_accel_actions_layer"
@@ -21,54 +20,47 @@ _PYTHON_SCRIPT = re.compile(rb"#!(?:/\S*/python[\d.]*t?(?: -\w+)?|/bin/sh\n'''ex
 
 def show_base(python: Interpreter, base: Interpreter) -> None:
     shutil.copyfile(Path(__file__).with_name("layer_start.py"), Path(python.site_packages, f"{_START}.py"))
-    hide_replaced(python)
+    line = f"import {_START}; {_START}.add_base({list(base.site_folders)!a})\n"
+    Path(python.site_packages, _BASE_FILE).write_text(line)
     settings = Path(python.prefix, "pip.conf")
     if os.path.exists(f"{base.prefix}/pip.conf") and not os.path.lexists(settings):
         settings.symlink_to(f"{base.prefix}/pip.conf")
-
-
-def hide_replaced(python: Interpreter) -> None:
-    folders = [folder for folder in python.site_folders if not folder.startswith(f"{python.prefix}/")]
-    line = f"import {_START}; {_START}.add_base({folders!a}, {_replaced(python, folders)!a})\n"
-    Path(python.site_packages, _BASE_FILE).write_text(line)
 
 
 def is_layer(python: Interpreter) -> bool:
     return Path(python.site_packages, _BASE_FILE).exists()
 
 
-def add_uv(python: Interpreter, program: str) -> None:
-    script = Path(__file__).with_name("uv_in_layer.py").read_text().replace('"the real program"', ascii(program))
-    _write_script(Path(python.prefix, "bin/uv"), python, script.encode())
+def add_uv(python: Interpreter, program: str) -> Path:
+    """Gives its folder. That is not `bin`, where the uv package would put its own."""
+    file = Path(python.prefix, "bin", WRAPPERS, "uv")
+    if not file.exists():
+        file.parent.mkdir(exist_ok=True)
+        script = Path(__file__).with_name("uv_in_layer.py").read_text().replace('"the real program"', ascii(program))
+        _write_script(file, python, script.encode())
+    return file.parent
 
 
 def add_commands(python: Interpreter, base: Interpreter) -> None:
     """The base's own `pytest` would start the base's Python, and miss the job's packages."""
-    folders = [f"{site.rpartition('/lib')[0]}/bin" for site in base.site_folders]
-    for script in (script for folder in dict.fromkeys(folders) for script in Path(folder).glob("*")):
-        copy = Path(python.prefix, "bin", script.name)
-        with suppress(OSError):
-            if script.is_file() and not script.is_symlink() and not os.path.lexists(copy):
-                with script.open("rb") as stream:
-                    found = _PYTHON_SCRIPT.match(stream.read(1024))
-                if found and _starts(found[0], base):
-                    _write_script(copy, python, script.read_bytes()[found.end() :])
+    for site in base.site_folders:
+        for script in Path(site.rpartition("/lib")[0], "bin").glob("*"):
+            copy = Path(python.prefix, "bin", script.name)
+            with suppress(OSError):
+                if script.is_file() and not script.is_symlink() and not os.path.lexists(copy):
+                    with script.open("rb") as stream:
+                        found = _PYTHON_SCRIPT.match(stream.read(1024))
+                    if found and _starts(found[0], base):
+                        _write_script(copy, python, script.read_bytes()[found.end() :])
+                    elif not found and Path(site, script.name, "__main__.py").exists():
+                        write_command(copy, str(script))  # `python -m ninja` looks for it beside Python
 
 
-def _replaced(python: Interpreter, folders: Sequence[str]) -> dict[str, list[str]]:
-    """What is left in sight of the base's packages that the job has its own of, by folder."""
-    own, hidden = distributions([python.site_packages]), set()
-    for old in (one for name, one in distributions(folders).items() if name in own and name != "pip"):
-        files = {path for path in old.files() if not path.startswith("../")}
-        packages = {os.path.dirname(path) for path in files if path.endswith("/__init__.py")}
-        known = files | folders_of(files)
-        for path in (*packages, *(path for path in files if path.endswith((".py", ".so", ".pth")))):
-            if packages.isdisjoint(folders_of([path])):
-                place = old.info.parent / path
-                inside = [f"{path}/{file.name}" for file in place.glob("*") if file.name != "__pycache__"]
-                if known.issuperset(inside):  # or else other packages have files in it
-                    hidden.add((str(place.parent), place.name if path.endswith(".pth") else place.name.split(".")[0]))
-    return {folder: sorted(name for other, name in hidden if other == folder) for folder, _ in hidden}
+def add_notebook_templates(python: Interpreter, base: Interpreter) -> None:
+    """Jupyter looks for them under the prefix. Its kernels stay out, since they would start the base's Python."""
+    for template in Path(base.prefix).glob("share/jupyter/nbconvert/templates/*"):
+        with suppress(OSError):  # the job may have its own
+            shutil.copytree(template, python.prefix / template.relative_to(base.prefix))
 
 
 def _starts(header: bytes, base: Interpreter) -> bool:

@@ -1,36 +1,122 @@
-"""Runs at each start of a layered venv's Python, and adds the base's packages but for those that the job replaced."""
+"""Runs at each start of a layered venv's Python, and shows the base's packages as if both shared one folder.
+
+What the job has replaced is read only now, since any step may install more. Few imports keep the start quick.
+"""
 
 import os
 import site
 import sys
 from importlib import machinery
 
+_OWN = os.path.dirname(__file__)
 _LOADERS = (
     (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
     (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
     (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
 )
+_base: "Base | None" = None
 
 
-class Hiding(machinery.FileFinder):
-    hidden: "list[str]"
+class Base:
+    def __init__(self, folders: "list[str]") -> None:
+        self.folders = [folder for folder in folders if os.path.isdir(folder)]
+        own = {_project(info): info for info in _infos(_OWN)}
+        self._infos = {info for folder in self.folders for info in _infos(folder)}
+        twins = {info: own[_project(info)] for info in self._infos if _project(info) in own}
+        # One with a NOTE only tells uv of the base's package; see uv_in_layer.py.
+        self.replaced_infos = {info for info, twin in twins.items() if not os.path.exists(f"{twin}/NOTE")}
+        self.replaced = _paths_of(self.replaced_infos)
+        self._staying: set[str] = set()
+
+    def has_only_replaced_files(self, folder: str) -> bool:
+        return all(f"{folder}/{name}" in self.replaced for name in os.listdir(folder) if name != "__pycache__")
+
+    def is_still_needed(self, folder: str) -> bool:
+        """Whether a package that the job has not replaced has files in it, as many do in `nvidia`."""
+        if not os.path.isdir(folder) or self.has_only_replaced_files(folder):
+            return False
+        self._staying = self._staying or _paths_of(self._infos - self.replaced_infos)
+        return folder in self._staying
+
+
+class Finder(machinery.FileFinder):
+    def __init__(self, folder: str, base: Base) -> None:
+        super().__init__(folder, *_LOADERS)
+        self._base = base
 
     def find_spec(self, fullname: str, target: object = None) -> "machinery.ModuleSpec | None":
-        return None if fullname.rpartition(".")[2] in self.hidden else super().find_spec(fullname)
+        spec, base = super().find_spec(fullname), self._base
+        if not (spec and spec.submodule_search_locations):
+            return None if spec and spec.origin in base.replaced else spec
+        places, below = spec.submodule_search_locations, fullname.replace(".", "/")
+        if not spec.origin:  # a part of a namespace package, which Python joins by itself
+            if places[0] in base.replaced and base.has_only_replaced_files(places[0]):
+                return None
+        elif places[0] == f"{_OWN}/{below}":
+            places += filter(base.is_still_needed, (f"{folder}/{below}" for folder in base.folders))
+        elif spec.origin in base.replaced and not base.is_still_needed(places[0]):
+            return None
+        elif os.path.isdir(f"{_OWN}/{below}"):
+            places.append(f"{_OWN}/{below}")
+        if not spec.origin or len(places) > 1 or places[0] in base.replaced:
+            _watch(places, base)
+        return spec
 
 
-def add_base(folders: "list[str]", hidden: "dict[str, list[str]]") -> None:
-    """`hidden` has the modules and .pth files to pass over in each folder."""
-    # An editable install's finder comes after sys.path, where the base's older copy would win.
-    editables = [finder for finder in sys.meta_path if getattr(finder, "__module__", "").startswith("__editable__")]
-    if folders and folders[0] not in sys.path:
-        sys.meta_path[:] = [*editables, *(finder for finder in sys.meta_path if finder not in editables)]
-    for folder, names in hidden.items():
-        sys.path_importer_cache[folder] = finder = Hiding(folder, *_LOADERS)
-        finder.hidden = names
-    for folder in folders:
-        if folder not in sys.path and os.path.isdir(folder):
+def add_base(folders: "list[str]") -> None:
+    global _base
+    if not _base:
+        _base = Base(folders)
+        _watch([_OWN, *_base.folders], _base)
+        _hide_metadata(_base.replaced_infos)
+        # An editable install's finder comes after sys.path, where the base's older copy would win.
+        sys.meta_path.sort(key=lambda finder: not getattr(finder, "__module__", "").startswith("__editable__"))
+        _add_to_path(_base, again=False)
+    elif "sitecustomize" in sys.modules:
+        # pip isolates a build by reading the .pth files again, and dropping whatever that adds to the path.
+        _add_to_path(_base, again=True)
+
+
+def _add_to_path(base: Base, *, again: bool) -> None:
+    for folder in base.folders:
+        if again or folder not in sys.path:
             sys.path.append(folder)
             for name in sorted(os.listdir(folder)):
-                if name.endswith(".pth") and name[0] != "." and name not in hidden.get(folder, ()):
-                    site.addpackage(folder, name, None)
+                if name.endswith(".pth") and name[0] != "." and f"{folder}/{name}" not in base.replaced:
+                    site.addpackage(folder, name, set() if again else None)
+
+
+def _watch(folders: "list[str]", base: Base) -> None:
+    sys.path_importer_cache.update({folder: Finder(folder, base) for folder in folders})
+
+
+def _hide_metadata(infos: "set[str]") -> None:
+    """Or pytest would load the plugins of both releases."""
+    find = getattr(machinery.PathFinder, "find_distributions", None)
+
+    def find_the_rest(*arguments: object, **options: object) -> object:
+        return find and (one for one in find(*arguments, **options) if str(getattr(one, "_path", "")) not in infos)
+
+    if find:
+        machinery.PathFinder.find_distributions = staticmethod(find_the_rest)  # type: ignore[assignment, method-assign]
+
+
+def _infos(folder: str) -> "list[str]":
+    return [f"{folder}/{name}" for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info"))]
+
+
+def _project(info: str) -> str:
+    return os.path.basename(info).rpartition(".")[0].partition("-")[0].lower().replace(".", "_")
+
+
+def _paths_of(infos: "set[str]") -> "set[str]":
+    """Their files and folders."""
+    found: set[str] = set()
+    for info in (info for info in infos if os.access(f"{info}/RECORD", os.R_OK)):
+        with open(f"{info}/RECORD", "rb") as record:
+            paths = {line.partition(",")[0] for line in os.fsdecode(record.read()).splitlines()}
+        top = os.path.dirname(info)
+        while paths:
+            found.update([f"{top}/{path}" for path in paths])
+            paths = {path.rpartition("/")[0] for path in paths if "/" in path}
+    return found

@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 from typing import Collection, Mapping
 
-from accel_actions.environments import layer
 from accel_actions.environments.backend import Context
 from accel_actions.environments.destination import Destination
 from accel_actions.environments.pool import KIND, History
@@ -50,8 +49,6 @@ class Resumed(Destination):
 
     def finish(self, context: Context) -> None:
         slot, history = self.slot, self.history
-        if layer.is_layer(self.python):
-            layer.hide_replaced(self.python)
         if not (slot.origin and history.jobs):
             return
         self._compile_if_jobs_cannot(context)

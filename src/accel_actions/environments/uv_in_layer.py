@@ -12,7 +12,8 @@ import sysconfig
 from importlib.metadata import distributions
 from pathlib import Path
 
-UV = "the real program"
+INSTALLED_UV = f"{sys.prefix}/bin/uv"
+UV = INSTALLED_UV if os.path.exists(INSTALLED_UV) else "the real program"
 
 
 def add_notes(site: Path) -> "list[Path]":

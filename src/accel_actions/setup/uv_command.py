@@ -39,11 +39,12 @@ def offer_uv(ours: Path | None, destination: Destination, context: Context) -> N
     if job.get("PIP_BREAK_SYSTEM_PACKAGES") == "1":
         job.set_default("UV_BREAK_SYSTEM_PACKAGES", "1")
     theirs, link = job.which("uv"), Path(python.prefix, "bin/uv")
-    if destination.is_pooled and not os.path.lexists(link) and (program := theirs or ours):
-        if layer.is_layer(python):
-            layer.add_uv(python, str(program))
-        elif not theirs:
-            link.symlink_to(program)
+    if ours and not theirs:
+        job.set_default("UV_LINK_MODE", "copy")  # or a job that edits a package would edit it in uv's cache
+    if destination.is_pooled and layer.is_layer(python) and (program := theirs or ours):
+        job.prepend("PATH", layer.add_uv(python, str(program)))
+    elif ours and not theirs and destination.is_pooled and not os.path.lexists(link):
+        link.symlink_to(ours)
     elif ours and not theirs:
         folder = venv.commands_folder(python, context.cache)
         venv.write_command(folder / "uv", str(ours))

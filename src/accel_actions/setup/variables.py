@@ -14,6 +14,7 @@ from accel_actions.setup.call import Call
 from accel_actions.state import Change, JobState
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline
+from accel_actions.system.shims import WRAPPERS
 
 
 def activated(call: Call, sdk: Sdk | None, python: Interpreter | None, *, is_final: bool = False) -> Job:
@@ -71,7 +72,7 @@ def _keep_python_first(job: Job, before: Job) -> None:
     front = [os.path.dirname(python) for python in pythons if python]
     environment = os.path.dirname(job.state.python)
     if environment in (f"{job.get('VIRTUAL_ENV')}/bin", f"{job.get('CONDA_PREFIX')}/bin"):
-        front.append(environment)
+        front += [f"{environment}/{WRAPPERS}", environment]
     job.prepend("PATH", *(folder for folder in before.entries("PATH") if folder in front))
 
 

@@ -1,10 +1,11 @@
-"""The folder that the compiler cache puts on PATH, whose scripts stand before the real compilers."""
+"""Our folders on PATH, whose scripts stand before the real programs."""
 
 from __future__ import annotations
 
 from typing import Iterable
 
-SHIMS = "compiler-shims"
+SHIMS = "compiler-shims"  # the compiler cache's
+WRAPPERS = "wrappers"  # a folder in an environment's `bin`, which comes before that on PATH
 
 
 def without_shims(folders: Iterable[str]) -> list[str]:
