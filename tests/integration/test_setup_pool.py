@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 import subprocess
+import sys
 import time
 import uuid
 from pathlib import Path
@@ -13,7 +14,7 @@ import pytest
 
 from accel_actions.system.cache_contents import disk_usage
 from tests.support.packages import serving, wheel
-from tests.support.parts import need_namespaces
+from tests.support.parts import need_namespaces, need_root
 from tests.support.setting_up import frozen, packages_of, setup, site, version
 
 pytestmark = pytest.mark.usefixtures("uv_in_cache")
@@ -206,3 +207,71 @@ def test_pull_requests_and_other_repositories_have_environments_of_their_own(off
         setup(job, "alpha").ok()
         places.append(job.env["VIRTUAL_ENV"])
     assert (len(set(places)), places[0]) == (3, places[-1])
+
+
+def test_a_disk_that_something_else_has_filled_is_reclaimed_too(offline, wheelhouse, scratch):
+    need_namespaces()
+    large(wheelhouse, "big", size=16 * MIB)
+    job = offline()
+    call = f"sh '{job.action}/launcher/launch.sh' setup-accelerator --accelerator none --installer pip --packages"
+    # Each job's keeper ends with its namespace.
+    first, second = (f"unshare --pid --fork --mount-proc {call} {name}" for name in ("big", "alpha"))
+    (scratch / "disk").mkdir()
+    script = f"mount -t tmpfs -o size=120m none {scratch}/disk; {first}; ! cat /dev/zero >{scratch}/disk/all; {second}"
+    job.start(["unshare", "--mount", "sh", "-ec", script], {"RUNNER_TOOL_CACHE": scratch / "disk"}).finish().ok()
+
+
+def test_an_environment_does_not_depend_on_the_link_by_which_its_first_job_found_python(offline, scratch):
+    link = scratch / "links/python"
+    link.parent.mkdir()
+    link.symlink_to(os.path.realpath(sys.executable))
+    first = offline()
+    setup(first, "alpha", {"PATH": f"{link.parent}:{first.env['PATH']}"}).ok()
+    link.unlink()
+    second = offline()
+    assert packages_of(setup(second, "alpha").ok()) == {"Reused": "alpha 1.0"}
+    assert version(second, "alpha") == "1.0"
+
+
+def test_a_command_that_two_packages_have_is_never_the_absent_ones(offline, wheelhouse):
+    large(wheelhouse, "big")
+    for name in ("one", "two"):
+        wheel(wheelhouse, name, files={f"{name}.py": f"def main(): print({name!r})"}, command="shared")
+    for packages in ("one", "two", "", "one two", "one", "two", "one"):
+        job = offline()
+        setup(job, f"big {packages}").ok()
+        assert job.run("shared").stdout.strip() in (packages.split() or [""])
+
+
+def test_an_edit_to_what_a_later_uv_installed_stays_in_its_job(offline, wheelhouse):
+    for _ in range(2):
+        job = offline()
+        job.env["PATH"] = os.pathsep.join(
+            entry for entry in job.env["PATH"].split(":") if not Path(entry, "uv").exists()
+        )
+        setup(job, "alpha").ok()
+        job.run(f"uv pip install --no-index -f '{wheelhouse}' gamma").ok()
+        assert version(job, "gamma") == "1.0"
+        job.run(f"echo 'VERSION = 666' >> '{site(job)}/gamma/__init__.py'").ok()
+
+
+@pytest.mark.parametrize("with_sudo", ["pip install gamma", "python -c 'import one, alpha'", "pip install -I alpha"])
+def test_what_root_left_in_a_users_environment_reaches_no_later_job(offline, wheelhouse, scratch, with_sudo):
+    need_root()
+    wheel(wheelhouse, "one", files={"one.py": ""})
+    scratch.chmod(0o777)
+
+    def start(packages):
+        job = offline(cache=scratch)
+        job.env["PATH"] = "/usr/bin:/bin"
+        job.become_ordinary_user()
+        setup(job, packages, installer="pip").ok()
+        return job
+
+    first = start("one beta")
+    first.prefix = []
+    first.run(with_sudo).ok()
+    for _ in range(2):
+        job = start("beta")
+        assert frozen(job) == ["alpha==1.0", "beta==1.0"]
+        assert [job.run(f"python -c 'import {name}'").status for name in ("one", "gamma")] == [1, 1]

@@ -11,5 +11,5 @@ from tests.support.machine import script
 def test_a_venv_that_fails_halfway_is_explained_and_removed(tmp_path):
     script(tmp_path / "python", f'mkdir -p "{tmp_path}/env/bin"; echo "its own words" >&2; exit 1')
     with pytest.raises(Failure, match=r"(?s)python-unusable.*its own words.*venv module"):
-        venv.create(tmp_path / "env", SimpleNamespace(executable=str(tmp_path / "python")), Job())
+        venv.create(tmp_path / "env", SimpleNamespace(program=str(tmp_path / "python")), Job())
     assert not (tmp_path / "env").exists()

@@ -32,16 +32,17 @@ def move_out(prefix: Path, target: Path, files: Collection[str], staying: Collec
     return tops
 
 
-def move_in(source: Path, prefix: Path) -> list[str] | None:
+def move_in(source: Path, prefix: Path, recorded: Collection[str]) -> list[str] | None:
     """Gives what it renamed. None, with nothing moved, if another package has a different file in the way."""
     renames, pending = [], [""]
     while pending:
         folder = pending.pop()
         for path in (folder + name for name in os.listdir(source / folder)):
             ours, theirs = source / path, prefix / path
+            is_our_own_command = folder == "bin/" and ours.is_file() and path not in recorded
             if ours.is_dir() and theirs.is_dir() and not theirs.is_symlink():
                 pending.append(f"{path}/")
-            elif not os.path.lexists(theirs) or path.endswith(".pyc") or (folder == "bin/" and ours.is_file()):
+            elif not os.path.lexists(theirs) or path.endswith(".pyc") or is_our_own_command:
                 renames.append(path)
             elif not (ours.is_file() and theirs.is_file() and filecmp.cmp(ours, theirs, shallow=False)):
                 return None

@@ -58,6 +58,10 @@ class Slot:
             changed = snapshot.changed(self.stamps, found)
             if changed and not changed <= _files_of(self.present.values()):
                 return False
+            if not all(
+                os.access(f"{self.prefix}/{path}", os.W_OK) for path in snapshot.new_folders(self.stamps, found)
+            ):
+                return False
             damaged = [one for one, kept in self.present.items() if changed and not changed.isdisjoint(kept.files)]
             self._purge(found, [*damaged, *(one for one in self.present if one.startswith(UNPROVED))])
         except OSError:
@@ -65,8 +69,11 @@ class Slot:
         return True
 
     def create(self, origin: str, create: Callable[[Path], None]) -> None:
-        for name in ("record.json", "env", "aside"):
-            remove_tree(self.folder / name)
+        # What a step made with sudo cannot be removed, but its folder can be renamed.
+        for path in filter(os.path.lexists, [self.folder / name for name in ("record.json", "env", "aside")]):
+            path.rename(self.folder / f"old-{os.urandom(4).hex()}")
+        for path in self.folder.glob("old-*"):
+            remove_tree(path)
         self.origin, self.packages = "", {}
         create(self.prefix)
         self.origin, self._is_saved = origin, False
@@ -106,7 +113,7 @@ class Slot:
         moved, self._is_saved = None, False
         with suppress(OSError):
             if kept.aside and not snapshot.changed(kept.aside, snapshot.scan(source)):
-                moved = move_in(source, self.prefix)
+                moved = move_in(source, self.prefix, self.stamps)
         remove_tree(source)
         if moved is None or kept.aside is None:
             del self.packages[identity]

@@ -41,6 +41,10 @@ def changed(recorded: Files, present: Files) -> set[str]:
     }
 
 
+def new_folders(recorded: Files, present: Files) -> set[str]:
+    return {path for path, stamp in present.items() if stamp < 0 and path not in recorded}
+
+
 def purge(root: Path, recorded: Files, present: Files, unwanted: Collection[str]) -> Files:
     """Removes `unwanted` and all that was not recorded, but for the bytecode of sources that stay. Gives the rest."""
     kept = {path for path, stamp in recorded.items() if stamp > 0}.difference(unwanted)
@@ -49,8 +53,7 @@ def purge(root: Path, recorded: Files, present: Files, unwanted: Collection[str]
     for path in doomed:
         os.unlink(root / path)
     # An empty folder can still be imported, as a namespace package.
-    folders = {path for path, stamp in present.items() if stamp < 0 and path not in recorded}
-    folders |= folders_of((*doomed, *unwanted))
+    folders = new_folders(recorded, present) | folders_of((*doomed, *unwanted))
     gone = set(doomed)
     for folder in sorted((folder for folder in folders if present.get(folder, 0) < 0), reverse=True):
         if os.path.basename(folder) != "site-packages":

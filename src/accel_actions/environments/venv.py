@@ -21,12 +21,13 @@ _RUN_PIP = "import sys; sys.path = [*filter(None, sys.path)]; from pip._internal
 
 def create(prefix: Path, base: Interpreter, job: Job) -> None:
     # ensurepip takes seconds, and Debian leaves it out.
-    command = [base.executable, "-I", "-m", "venv", "--without-pip", str(prefix)]
+    # It outlives this job, so it links to the real program, and not to a link or a venv that the job had.
+    command = [base.program, "-I", "-m", "venv", "--without-pip", str(prefix)]
     finished = run_tool(command, job.variables, "Making a venv")
     if finished.returncode:
         shutil.rmtree(prefix, ignore_errors=True)
         remedy = "install that Python's venv module, or set python-version to get another Python."
-        raise Failure("python-unusable", f"{base.executable} cannot make a venv", [finished.tail()], remedy=remedy)
+        raise Failure("python-unusable", f"{base.program} cannot make a venv", [finished.tail()], remedy=remedy)
 
 
 def activate(job: Job, prefix: Path) -> None:

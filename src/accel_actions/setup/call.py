@@ -17,7 +17,7 @@ from accel_actions.setup.options import SetupOptions
 from accel_actions.setup.torch_folders import renew_torch_folders
 from accel_actions.state import Assignment, Change, JobState, SdkRequest
 from accel_actions.system.cache import Cache
-from accel_actions.system.cache_room import DEFAULT_SIZE, set_limit
+from accel_actions.system.cache_room import DEFAULT_SIZE, make_room_to_start, set_limit
 from accel_actions.versions import has_prefix
 
 
@@ -38,6 +38,7 @@ class Call:
     @cached_property
     def cache(self) -> Cache:
         cache = Cache(self.job.state.cache_dir)
+        make_room_to_start(cache)
         set_limit(cache, self.job.state.cache_size)
         return cache
 

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 DEFAULT_SIZE = "25%"
 _UNUSED_SECONDS = 14 * 24 * 3600
+_ROOM_TO_START = 64 * 2**20
 _LIMIT = ".limit"
 
 
@@ -37,6 +38,12 @@ def set_limit(cache: Cache, size: str) -> None:
     """It is kept in the cache, for the commands that have no cache-size of their own."""
     with suppress(OSError):
         (cache.root / _LIMIT).write_text(size)
+
+
+def make_room_to_start(cache: Cache) -> None:
+    """Even a step that installs nothing writes a little."""
+    if shutil.disk_usage(cache.root).free < _ROOM_TO_START:
+        make_room(cache)
 
 
 def limit(cache: Cache) -> int:
