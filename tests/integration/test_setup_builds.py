@@ -158,3 +158,49 @@ def test_a_kept_build_that_was_damaged_is_made_again(pod, scratch, counted, tool
     (kept,) = set(tool_cache.glob("*/builds/*/*/ext-*.whl")) - earlier
     kept.write_bytes(kept.read_bytes()[:-1])
     assert pod()[:2] == ("[None, None, None]", 1)
+
+
+def test_a_new_tag_on_the_same_commit_is_built_anew(pod, scratch, counted):
+    folder = project(scratch / "repository", "ext", on_build=counted)
+    for command in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "a change"], ["tag", "v2"]):
+        git(folder, *command)
+    assert [pod(f"git+file://{folder}@{revision}")[1] for revision in ("main", "v2", "v2")] == [1, 1, 0]
+
+
+def test_what_the_backend_asks_for_counts_within_its_bounds(pod, scratch, counted):
+    folder = project(scratch / "ext-1.0", "ext", on_build=counted)
+    with (folder / "backend.py").open("a") as backend:
+        backend.write("def get_requires_for_build_wheel(config_settings=None): return ['torch<3']")
+    shutil.make_archive(scratch / "index/ext/ext-1.0", "gztar", scratch, "ext-1.0")
+    wheel(scratch / "index/torch", "torch", "3.0")
+    for release, builds in [("1.0", 1), ("1.0", 0), ("2.0", 1)]:
+        wheel(scratch / "index/torch", "torch", release)
+        assert pod()[:2] == (f"[None, None, '{release}']", builds)
+
+
+def test_a_package_of_the_job_that_a_variable_names_counts_for_an_isolated_build(new_job, scratch, index):
+    reading = "Path('ext.py').write_text(Path(os.environ['NCCL_HOME'], 'nccl.h').read_text())"
+    sdist(scratch / "index/ext", "ext", on_build=reading)
+    for release in "123":
+        wheel(scratch / "index/nccl", "nccl", release, {"nvidia/nccl/nccl.h": f"VERSION = {release}"})
+    for first, second, expected in [("1", "1", "1"), ("2", "2", "2"), ("2", "3", "3"), ("2", "2", "2")]:
+        job = new_job()
+        job.env["PIP_INDEX_URL"] = index
+        setup(job, f"nccl=={first}").ok()
+        setup(job, f"ext nccl=={second}", {"NCCL_HOME": site(job) / "nvidia/nccl"}).ok()
+        assert version(job, "ext") == expected
+
+
+@pytest.mark.parametrize("way", [".", "-e ."])
+def test_a_folder_is_built_with_todays_tools(new_job, scratch, index, counted, way):
+    sdist(scratch / "index/ext", "ext", on_build=counted)
+    copying = "import ext, torch; Path('mine.py').write_text('VERSION = %r' % [ext.VERSION[0], torch.VERSION])"
+    for release in "12":
+        wheel(scratch / "index/torch", "torch", release)
+        job = new_job()
+        with (project(job.workspace, "mine", needs=["ext", "torch"], on_build=copying) / "pyproject.toml").open(
+            "a"
+        ) as file:
+            file.write('[project]\nname = "mine"\nversion = "1.0"\n')
+        setup(job, way, {"PIP_INDEX_URL": index, "ODD_SWITCH": release}).ok()
+        assert version(job, "mine") == str([release, release])

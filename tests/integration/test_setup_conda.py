@@ -4,8 +4,9 @@ import pytest
 
 from tests.support.fake_cuda import add_gpu
 from tests.support.machine import write
-from tests.support.packages import conda_package, wheel
+from tests.support.packages import conda_package, sdist, wheel
 from tests.support.parts import need_root, part, program
+from tests.support.setting_up import setup, version
 
 HOOK = 'export GREETING="hello $CONDA_PREFIX"; export LD_LIBRARY_PATH="$CONDA_PREFIX/lib:/opt/x:$LD_LIBRARY_PATH"'
 ENVIRONMENT_FILE = """\ufeffname: ignored  # a comment
@@ -89,6 +90,19 @@ def test_an_ordinary_user_with_a_read_only_home_keeps_its_condarc(new_job, scrat
     assert (
         job.uses("setup-accelerator", {"accelerator": "none", "conda-packages": "extra"}).ok().exported["EXTRA"] == "x"
     )
+
+
+def test_a_source_is_built_again_when_condas_packages_change(new_job, scratch, channel):
+    program("micromamba")
+    reading = "Path('ext.py').write_text(Path(os.environ['CONDA_PREFIX'], 'include/fmt.h').read_text())"
+    source = sdist(scratch, "ext", on_build=reading)
+    for release in "12":
+        conda_package(scratch / "headers", "headers", release, {"include/fmt.h": f"VERSION = {release}"})
+    for release in "12":
+        job = new_job()
+        channels = f"file://{scratch}/headers conda-forge"
+        setup(job, source, conda_packages=f"headers={release}", conda_channels=channels).ok()
+        assert version(job, "ext") == release
 
 
 def test_a_failed_solve_gives_the_reason(job, channel):

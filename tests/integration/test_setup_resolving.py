@@ -123,3 +123,30 @@ def test_a_layer_over_an_image_asks_for_each_listing_once(new_job, scratch, publ
             job = on_path(new_job(), base)
             setup(job, "top other", {"PIP_INDEX_URL": url, "KUBERNETES_SERVICE_HOST": "127.0.0.1"}).ok()
             assert (version(job, "leaf"), paths.count("/leaf/")) == (release, most)
+
+
+def test_an_editables_dependencies_are_read_again_though_its_pyproject_is_untouched(new_job, scratch, publish):
+    publish("other", "1")
+    with serving(scratch / "index") as url:
+        for needs, expected in [("top", ["1", ""]), ("top", ["1", ""]), ("other", ["", "1"])]:
+            job = new_job()
+            if not (scratch / "mine").exists():
+                backend = project(scratch / "mine", "mine", requires=["ANY"]) / "backend.py"
+                backend.write_text(backend.read_text().replace("['ANY']", "[os.environ['NEEDS']]"))
+            setup(job, f"-e {scratch}/mine", {"PIP_INDEX_URL": url, "NEEDS": needs}).ok()
+            assert [version(job, name) for name in ("top", "other")] == expected
+
+
+def test_a_replaced_wheel_brings_its_new_dependencies_from_a_server_that_calls_it_immutable(
+    scratch, publish, installed
+):
+    asked = threading.local()
+    publish("other", "1")
+    with serving(
+        scratch / "index",
+        on_request=partial(setattr, asked, "path"),
+        caching=lambda: "max-age=600" + ", immutable" * getattr(asked, "path", "").endswith(".whl"),
+    ) as url:
+        installed(url)
+        publish("leaf", "1", "other")
+        assert installed(url) == "leaf-1 middle-1 other-1 top-1"

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from accel_actions.environments.backend import Context
-from accel_actions.environments.build_inputs import build_inputs
+from accel_actions.environments.build_inputs import BuildInputs
 from accel_actions.environments.request import Request
 from accel_actions.environments.workbench import Workbench
 from accel_actions.job import Job
@@ -24,7 +24,8 @@ def inputs(tmp_path):
 
     def of(workspace, **variables):
         job = Job({"GITHUB_WORKSPACE": str(workspace), **variables})
-        return build_inputs(Context(job, cache, workbench, Reporter()), PYTHON, Request())
+        found = BuildInputs(Context(job, cache, workbench, Reporter()), PYTHON, Request())
+        return {**found.settings, **found.files}
 
     return of
 
@@ -35,6 +36,11 @@ def inputs(tmp_path):
         ("CUDA_VISIBLE_DEVICES", "0", "3,4", False),
         ("CUDA_VISIBLE_DEVICES", "0", "", True),
         ("REDIS_PORT", "tcp://10.0.0.1:1", "tcp://10.0.0.2:1", False),
+        ("INPUT_DTYPE", "half", "float", True),
+        ("MAX_NUM_TOKEN", "16", "32", True),
+        ("HF_TOKEN", "", "hf_secret", False),
+        ("GOOGLE_GHA_CREDS_PATH", "/a/gha-creds-1.json", "/a/gha-creds-2.json", False),
+        ("AWS_CREDENTIAL_EXPIRATION", "2027-01-01T00:00:00Z", "2027-01-02T00:00:00Z", False),
         ("WITH_SERIAL_PORT", "0", "1", True),
     ],
 )
@@ -60,6 +66,14 @@ def test_a_folder_of_the_workspace_counts_by_its_contents(tmp_path, inputs):
         ("PATH", "/usr/bin:{}/bin", "bin/protoc", True),
         ("PYTHONPATH", "{}", "codegen/emit.py", True),
         ("LIBRARY", "{}/with space", "with space/x.a", True),
+        ("CFLAGS", "-I{}", "mylib/core/x.h", True),
+        ("CFLAGS", '-O2 -I"{}/my dep"', "my dep/x.h", True),
+        ("CFLAGS", "-O2 -I {}/my\\ dep -g", "my dep/a/b/x", True),
+        ("CFLAGS", "-iquote{}", "x.h", True),
+        ("CPATH", "/usr/include:{}", "mylib/core/x.tpp", True),
+        ("EIGEN_ROOT", "{}", "include/Eigen/Core", True),
+        ("PATH", "/usr/bin:{}", "generate", True),
+        ("ENDPOINT", "s3:/{}", "x.h", False),
         ("HF_HOME", "{}", "hub/models/weights.safetensors", False),
         ("DATA", "{}", "train/labels/x.h", False),
         ("AWS_WEB_IDENTITY_TOKEN_FILE", "{}/token", "token", False),
@@ -76,3 +90,27 @@ def test_files_outside_the_workspace_count_by_their_contents(tmp_path, inputs, m
         os.replace(tmp_path / "new", path)
         found.append(inputs(tmp_path / "workspace", **{name: value.format(tmp_path / "outside")}))
     assert (found[0] == found[1], found[1] != found[2]) == (True, counts)
+
+
+@pytest.mark.parametrize("place", ["workspace/dep", "outside"])
+def test_where_a_link_leads_counts_unless_it_is_to_data(tmp_path, inputs, place):
+    top, found = tmp_path / place, []
+    top.mkdir(parents=True)
+    (top / "up").symlink_to("..")
+    (top / "data").symlink_to(tmp_path / "data")
+    (top / "include").symlink_to(tmp_path / "current")
+    for release, sample in [("one", "a"), ("one", "b"), ("two", "b")]:
+        write(tmp_path / "data/train/sample.bin", sample)
+        write(tmp_path / release / "x.h", release)
+        (tmp_path / "new").symlink_to(release)
+        (tmp_path / "new").replace(tmp_path / "current")
+        found.append(inputs(tmp_path / "workspace", DEP_ROOT=str(top)))
+    assert found[0] == found[1] != found[2]
+
+
+def test_a_model_that_a_variable_names_is_not_read(tmp_path, inputs):
+    model, found = write(tmp_path / "model.safetensors"), []
+    for size in (2**25, 2**26):
+        os.truncate(model, size)
+        found.append(inputs(tmp_path / "workspace", MODEL=str(model)))
+    assert found[0] == found[1]

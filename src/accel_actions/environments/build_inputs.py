@@ -5,13 +5,18 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
+from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 
 from accel_actions.environments.backend import Context
-from accel_actions.environments.contents import files_for_builds, tree_digest
+from accel_actions.environments.contents import installed_digest, tree_digest
 from accel_actions.environments.credentials import without_credentials
+from accel_actions.environments.installed import distributions
+from accel_actions.environments.named_files import files_for_builds, places_named
 from accel_actions.environments.request import Request
 from accel_actions.environments.workbench import sha256_of
+from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.cache import digest
 from accel_actions.system.interpreter import Interpreter
@@ -19,44 +24,74 @@ from accel_actions.system.shims import SHIMS, without_shims
 
 # Every other variable counts.
 _DIFFERS_IN_EACH_RUN = re.compile(
-    r"(GITHUB|RUNNER|ACTIONS|ACCEL_ACTIONS|INPUT|STATE)_\w+|"  # the CI job
-    r"_|(OLD)?PWD|SHLVL|HOSTNAME|TMPDIR|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|"  # the process
+    r"(GITHUB|RUNNER|ACTIONS|ACCEL_ACTIONS)_\w+|"  # the CI job
+    r"_|(OLD)?PWD|SHLVL|HOSTNAME|TMPDIR|TE?MP|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|"  # the process
     r"(SSH|XDG_SESSION|MEMORY_PRESSURE)_\w+|"
     r"(POD|NODE)_(NAME|IP|UID)|\w+_SERVICE_(HOST|PORT\w*)|\w+_PORT_\d+_(TCP|UDP)\w*|"  # the pod
-    r"\w*((TOKEN|PASSWORD|CREDENTIALS)(_FILE)?|SECRET\w*|ACCESS_KEY_ID)|KUBECONFIG|"
-    r"CCACHE_\w+|CMAKE_\w+_COMPILER_LAUNCHER|JAX_(COMPILATION|PERSISTENT)_CACHE_\w+|CUDA_CACHE_\w+|"  # caches
+    r"S?CCACHE_\w+|CMAKE_\w+_COMPILER_LAUNCHER|JAX_(COMPILATION|PERSISTENT)_CACHE_\w+|CUDA_CACHE_\w+|"  # caches
     r"(TRITON_CACHE|TORCH_EXTENSIONS|TORCHINDUCTOR_CACHE)_DIR|HF_(HUB|XET)_CACHE"
 )
-_MASK = re.compile(r"\w+_VISIBLE_(DEVICES|CHIPS)|\w+_AFFINITY_MASK")
+_CREDENTIAL = re.compile(r"\w*((TOKEN|PASSWORD)(_FILE)?|(SECRET|CREDS|CREDENTIAL)\w*|ACCESS_KEY_ID)|KUBECONFIG")
+_SWITCH = re.compile(r"(?i)\d{1,7}|on|off|true|false|yes|no")  # as in MAX_NUM_TOKEN=4096, which is no credential
+_MASK = re.compile(r"\w+_VISIBLE_(DEVICES|CHIPS)|\w+_AFFINITY_MASK|GPU_DEVICE_ORDINAL")
 _SETTINGS = ("config-settings", "no-build-isolation", "no-build-isolation-package", "no-binary", "only-binary")
 _COMPILERS = ("cc", "c++", "nvcc", "hipcc", "icpx", "rustc")
-_ABSOLUTE_PATH = re.compile(r"""(?:^|(?<=[\s:;,='"])|(?<=-[ILB])|(?<=-isystem))/(?!/)[^\s:;,'"]*""")
 _SYSTEMS_OWN = re.compile(r"/(tmp|opt|usr|(usr/)?(s?bin|lib\w*|include|share)(/.*)?|(dev|proc|sys|run|etc)(/.*)?)?")
 _READ_UNASKED = "/usr/local/include /usr/local/lib"
 
 
-def build_inputs(context: Context, python: Interpreter, request: Request) -> dict[str, str]:
+class BuildInputs:
     """A hash for each, by a name that the log can show."""
-    job = context.job.copy()
-    job.set("PATH", os.pathsep.join(without_shims(job.entries("PATH"))))
-    places, found = _Places(context, python), {}
-    for name, value in job.variables.items():
-        if _MASK.fullmatch(name):  # which devices it has makes no difference, but having none does
-            found.update({name: "none"} if value.lower() in ("", "-1", "none", "void") else {})
-        elif not (_DIFFERS_IN_EACH_RUN.fullmatch(name) or SHIMS in value or _is_a_service(name, value)):
-            found[name] = places.digest(value, with_modules=name == "PYTHONPATH")
-    found.update({f"--{name}": places.digest(repr(request.options.get(name))) for name in _SETTINGS})
-    compilers = [*job.get("CC").split()[-1:], *job.get("CXX").split()[-1:], *_COMPILERS]
-    machine = {
-        "--build-constraint": [_contents(file) for file in request.values("build-constraint")],
-        "the SDK": [job.state.accelerator, places.digest(job.state.sdk_path), job.state.sdk_version],
-        "Python": [python.version, python.is_free_threaded, _size(python.program)],
-        "a compiler": [_size(job.which(program)) for program in compilers],
-        "the system's packages": [host.distribution(), _contents("/var/lib/dpkg/status")],
-        "/usr/local": places.digest(_READ_UNASKED),
-        "the hardware": _hardware(),
-    }
-    return {name: digest(name, value) for name, value in {**found, **machine}.items()}
+
+    def __init__(self, context: Context, python: Interpreter, request: Request) -> None:
+        self._job = job = context.job.copy()
+        job.set("PATH", os.pathsep.join(without_shims(job.entries("PATH"))))
+        self._python, self._request, self._places = python, request, _Places(context, python)
+        self._texts = {
+            name: text for name, value in job.variables.items() if (text := _counted(name, value)) is not None
+        }
+        self._texts.update({f"--{name}": repr(request.options.get(name)) for name in _SETTINGS})
+        self._texts.update({"the SDK's folder": job.state.sdk_path, "/usr/local": _READ_UNASKED})
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """The part that is quick to tell."""
+        job, python = self._job, self._python
+        compilers = [*job.get("CC").split()[-1:], *job.get("CXX").split()[-1:], *_COMPILERS]
+        found = {
+            **{name: self._places.wherever(text) for name, text in self._texts.items()},
+            "--build-constraint": [_contents(file) for file in self._request.values("build-constraint")],
+            "the SDK": [job.state.accelerator, job.state.sdk_version],
+            "Python": [python.version, python.is_free_threaded, _size(python.program)],
+            "a compiler": [_size(job.which(program)) for program in compilers],
+            "the system's packages": [host.distribution(), _contents("/var/lib/dpkg/status")],
+            "conda's packages": [*map(_conda_packages, (python.prefix, python.base_prefix, job.state.sdk_path))],
+            "the hardware": _hardware(),
+        }
+        return {name: digest(name, value) for name, value in found.items()}
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        found = {f"the files of {name}": self._places.contents(name, text) for name, text in self._texts.items()}
+        return {name: digest(contents) for name, contents in found.items() if contents}
+
+    @cached_property
+    def packages(self) -> dict[str, str]:
+        """The installed ones whose files a variable names, as NCCL_HOME may. Even an isolated build reads those."""
+        site, workspace = self._python.site_packages, _workspace(self._job)
+        places = (place for name, text in self._texts.items() for place in places_named(name, text, workspace))
+        named = tuple(f"{place}/" for place in places if _is_within(place, site))
+        there = distributions([site] if named else []).values()
+        owners = (one for one in there if any(f"{site}/{path}/".startswith(named) for path in one.files()))
+        return {one.name: installed_digest(one) for one in owners}
+
+
+def _counted(name: str, value: str) -> str | None:
+    if _MASK.fullmatch(name):  # which devices it has makes no difference, but having none does
+        return "none" if value.lower() in ("", "-1", "none", "void") else None
+    is_credential = _CREDENTIAL.fullmatch(name) and not _SWITCH.fullmatch(value)
+    is_a_service = name.endswith("_PORT") and value.startswith(("tcp://", "udp://"))
+    return None if _DIFFERS_IN_EACH_RUN.fullmatch(name) or is_credential or is_a_service or SHIMS in value else value
 
 
 class _Places:
@@ -64,8 +99,9 @@ class _Places:
 
     def __init__(self, context: Context, python: Interpreter) -> None:
         job, self._workbench = context.job, context.workbench
-        self._workspace = job.get("GITHUB_WORKSPACE") or os.getcwd()
-        self._ours = (python.prefix, str(context.cache.root))
+        self._workspace = _workspace(job)
+        is_an_environment = python.is_venv or bool(_conda_packages(python.prefix))  # and not all of /usr
+        self._ours = (python.prefix if is_an_environment else python.site_packages, str(context.cache.root))
         self._names = {
             python.prefix: "ENVIRONMENT",
             job.get("GITHUB_WORKSPACE"): "GITHUB_WORKSPACE",
@@ -76,34 +112,37 @@ class _Places:
         }
         self._is_a_checkout = self._workspace not in ("/", job.get("HOME"))
 
-    def digest(self, text: str, *, with_modules: bool = False) -> str:
-        in_workspace = re.findall(rf"{re.escape(self._workspace)}[^\s:;,'\"]*", text)
-        paths = [*text.split(":"), *in_workspace, *_ABSOLUTE_PATH.findall(text)]  # the first two may have spaces
-        named = dict.fromkeys(os.path.normpath(path) for path in paths if os.path.isabs(path) and os.path.exists(path))
-        contents = [self._contents(place, with_modules) for place in named]
+    def wherever(self, text: str) -> str:
         for place in sorted((place for place in self._names if len(place) > 1), key=len, reverse=True):
             text = text.replace(place, f"${self._names[place]}")
-        return digest(without_credentials(re.sub(r"(\$CACHE/[\w-]+)/\w+", r"\1", text)), [*filter(None, contents)])
+        return without_credentials(re.sub(r"(\$CACHE/[\w-]+)/\w+", r"\1", text))
 
-    def _contents(self, place: str, with_modules: bool) -> object:
+    def contents(self, name: str, text: str) -> list[object]:
+        return [*filter(None, starmap(self._contents, places_named(name, text, self._workspace).items()))]
+
+    def _contents(self, place: str, holds: str) -> object:
         if _SYSTEMS_OWN.fullmatch(place) or any(_is_within(place, folder) for folder in self._ours):
             return None
         if self._is_a_checkout and _is_within(place, self._workspace):
             return tree_digest(Path(place))
         if place in self._names:
             return None
-        files = files_for_builds(place, [*self._ours, self._workspace], with_modules=with_modules)
+        files = files_for_builds(place, holds, [*self._ours, self._workspace])
         with suppress(FileNotFoundError):
             return list(zip((os.path.relpath(file, place) for file in files), self._workbench.sha256_of_each(files)))
         return os.urandom(8)  # it is changing as we look
+
+
+def _workspace(job: Job) -> str:
+    return job.get("GITHUB_WORKSPACE") or os.getcwd()
 
 
 def _is_within(place: str, folder: str) -> bool:
     return f"{place}/".startswith(f"{folder}/")
 
 
-def _is_a_service(name: str, value: str) -> bool:
-    return name.endswith("_PORT") and value.startswith(("tcp://", "udp://"))
+def _conda_packages(prefix: str) -> list[str]:
+    return sorted(file.stem for file in Path(prefix).glob("conda-meta/*.json")) if prefix else []
 
 
 def _hardware() -> object:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Callable, Mapping, Sequence
 
 from accel_actions.environments.backend import Context, KnownSource
-from accel_actions.environments.build_inputs import build_inputs
+from accel_actions.environments.build_inputs import BuildInputs
 from accel_actions.environments.installed import fields_in
 from accel_actions.environments.package import UNPROVED, File, Package, location
 from accel_actions.environments.pip import Pip
@@ -32,7 +32,8 @@ class Build:
     scope: Sequence[str]
     name: str
     source: str
-    inputs: Mapping[str, str]
+    settings: Mapping[str, str]
+    files: Mapping[str, str]  # that the settings name
     needs: Sequence[str] | None  # what its build environment was filled from; None if it was built in the job's
     against: Versions
     wheel: str
@@ -41,7 +42,8 @@ class Build:
 
     @property
     def keys(self) -> list[str]:
-        return [*self.scope, digest(self.name, self.source, sorted(self.inputs.items()), sorted(self.against.items()))]
+        hashes = sorted({**self.settings, **self.files}.items())
+        return [*self.scope, digest(self.name, self.source, hashes, sorted(self.against.items()))]
 
 
 class SourceBuilds:
@@ -49,20 +51,21 @@ class SourceBuilds:
         self, context: Context, request: Request, python: Interpreter, resolve: Callable[[Sequence[str]], Versions]
     ) -> None:
         """`resolve` tells what a build environment would be filled with today."""
-        self._context, self._request, self._python, self._resolve = context, request, python, resolve
-        self._as_asked = replace(context, job=context.job.copy())  # before it names the pool's environment
+        self._context, self._request, self._resolve = context, request, resolve
+        self._inputs = BuildInputs(context, python, request)  # before the job names the pool's environment
         self._resolved: dict[tuple[str, ...], Versions] = {}
 
     def known(self) -> dict[str, Build]:
         """The newest build of each project that this job's variables and settings would repeat."""
-        return {build.name: build for build in reversed(self._stored) if build.inputs == self._inputs}
+        return {build.name: build for build in reversed(self._stored) if build.settings == self._inputs.settings}
 
     def is_current(self, build: Build, source: Package, environment: Versions) -> bool:
         return not self._differences(build, source, environment)
 
     def kept_wheel(self, source: Package, environment: Versions) -> Package | None:
+        inputs = (self._inputs.settings, self._inputs.files)  # read now, before an install or a build changes them
         for build in self._stored:
-            if self.is_current(build, source, environment):
+            if (build.settings, build.files) == inputs and self.is_current(build, source, environment):
                 file = self._context.cache.shared_partition(_KIND, *build.keys) / build.wheel
                 with suppress(OSError):
                     if self._context.workbench.sha256(file) == build.sha256:
@@ -79,12 +82,12 @@ class SourceBuilds:
             request = self._request
             if not is_isolated:
                 request = replace(request, options={**request.options, "no-build-isolation": []})
-            made = pip.build(request, python, source, folder)
-            needs = _needs(folder, source) if is_isolated else None
+            made, log = pip.build(request, python, source, folder)
+            needs = _needs(folder, source, log) if is_isolated else None
             against = self._against(needs, source, environment)
             sha256, known = sha256_of(made), _known(made, source)
-            scope = runner.trust_scope()
-            build = Build(scope, source.name, source.identity, self._inputs, needs, against, made.name, sha256, known)
+            scope, inputs = runner.trust_scope(), (self._inputs.settings, self._inputs.files)
+            build = Build(scope, source.name, source.identity, *inputs, needs, against, made.name, sha256, known)
             is_kept = "no-cache-dir" not in request.options and not source.identity.startswith(UNPROVED)
             home = self._context.cache.shared_partition(_KIND, *build.keys) if is_kept else workbench.new_folder()
             # Another job may have kept the same build, and be installing it.
@@ -96,13 +99,17 @@ class SourceBuilds:
         return _as_package(file, sha256, source)
 
     def _differences(self, build: Build, source: Package, environment: Versions) -> list[str]:
-        changed = ["its source"] * (build.source != source.identity) + _changed(build.inputs, self._inputs)
+        changed = ["its source"] * (build.source != source.identity) + _changed(build.settings, self._inputs.settings)
+        changed = changed or _changed(build.files, self._inputs.files)
         return changed or _changed(build.against, self._against(build.needs, source, environment))
 
     def _against(self, needs: Sequence[str] | None, source: Package, environment: Versions) -> Versions:
         own = {"its settings": digest(self._request.settings_of(source.name, source.url))}
+        if source.kind == "vcs":  # a version may come from the tag, which a commit can get later
+            own["its revision"] = digest(self._request.revisions_at(location(source.url, source.subdirectory)))
         if needs is None:
             return {**own, **{name: identity for name, identity in environment.items() if name != source.name}}
+        own.update({f"the job's {name}": environment.get(name, had) for name, had in self._inputs.packages.items()})
         if needs and tuple(needs) not in self._resolved:
             self._resolved[tuple(needs)] = self._resolve(needs)
         return {**own, **self._resolved.get(tuple(needs), {})}
@@ -110,10 +117,6 @@ class SourceBuilds:
     def is_built_in_place(self, name: str) -> bool:
         named = map(normalised, self._request.values("no-build-isolation-package"))
         return "no-build-isolation" in self._request.options or name in named
-
-    @cached_property
-    def _inputs(self) -> dict[str, str]:
-        return build_inputs(self._as_asked, self._python, self._request)
 
     @cached_property
     def _stored(self) -> list[Build]:
@@ -139,14 +142,14 @@ def _as_package(file: Path, sha256: str, source: Package) -> Package:
     return Package(source.name, file.name.split("-")[1], "wheel", files, built_from=source)
 
 
-def _needs(folder: Path, source: Package) -> list[str]:
-    """What pyproject.toml requires, and by name whatever else the build backend asked for."""
+def _needs(folder: Path, source: Package, log: str) -> list[str]:
+    """What pyproject.toml requires, and whatever else the build backend asked for. Only the log has its bounds."""
     projects = [read_toml(file) for file in folder.glob(f"pip-*/*/{source.subdirectory}/pyproject.toml")]
     declared = [line for project in projects for line in project.get("build-system", {}).get("requires", ())]
-    asked = [
-        file.parent.name.split("-")[0] for file in folder.glob("pip-build-env-*/**/*-packages/*.dist-info/REQUESTED")
-    ]
-    return sorted({*declared, *asked})
+    marks = folder.glob("pip-build-env-*/**/*-packages/*.dist-info/REQUESTED")
+    asked = {normalised(file.parent.name.split("-")[0]) for file in marks}
+    collected = re.findall(r"(?m)^\s*Collecting (([\w.-]+)[\w\[\],.<>=!~*+-]*)$", log)
+    return sorted({*declared, *asked, *(line for line, name in collected if normalised(name) in asked)})
 
 
 def _known(wheel: Path, source: Package) -> KnownSource:

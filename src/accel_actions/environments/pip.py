@@ -72,12 +72,12 @@ class Pip:
     def uninstall(self, request: Request, python: Interpreter, names: Sequence[str]) -> None:
         self._run(request, python, ["uninstall", "--yes"], "\n".join(names))
 
-    def build(self, request: Request, python: Interpreter, source: Package, folder: Path) -> Path:
-        """The source and the build environment stay in `folder`, to show what it was built against."""
+    def build(self, request: Request, python: Interpreter, source: Package, folder: Path) -> tuple[Path, str]:
+        """Gives the wheel and the log. The source and the build environment stay in `folder`, to be read."""
         flags = ["wheel", "--no-deps", "--no-clean", "--verbose", f"--wheel-dir={folder}"]
         line = f"{_line(source, request)} {_settings(source, request)}"
-        self._run(request, python, [*flags, *as_flags(request.options, _FOR_BUILDS)], line, TMPDIR=str(folder))
-        return next(folder.glob("*.whl"))
+        log = self._run(request, python, [*flags, *as_flags(request.options, _FOR_BUILDS)], line, TMPDIR=str(folder))
+        return next(folder.glob("*.whl")), log
 
     def _install(self, request: Request, python: Interpreter, lines: Sequence[str], *flags: str) -> None:
         command = ["install", "--no-deps", "--force-reinstall", "--no-compile", "--no-warn-script-location", *flags]
@@ -86,7 +86,7 @@ class Pip:
 
     def _run(
         self, request: Request, python: Interpreter, flags: list[str], lines: str, *, is_view: bool = False, **more: str
-    ) -> None:
+    ) -> str:
         context = self._context
         context.workbench.has_grown = True
         variables = {**self._variables(request), **more}
@@ -105,7 +105,9 @@ class Pip:
                 flags = [*flags, "--use-feature=inprocess-build-deps"] if flags[0] != "uninstall" else flags
             listed = files.enter_context(secret_file(without_git_credentials(lines)))
             command = [*pip_command(python, context, HIDE_REAL_PACKAGES if is_view else ()), *flags, "-r", listed]
-            _check(run_tool(command, variables, "pip", context.reporter.info))
+            finished = run_tool(command, variables, "pip", context.reporter.info)
+        _check(finished)
+        return f"{finished.stdout}\n{finished.stderr}"
 
     def _variables(self, request: Request) -> dict[str, str]:
         job = self._context.job

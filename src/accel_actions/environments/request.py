@@ -8,8 +8,10 @@ import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Collection, Mapping, Sequence
+from urllib.parse import urlsplit
 
 from accel_actions.environments.credentials import Credentials
+from accel_actions.environments.package import location, subdirectory_in
 from accel_actions.environments.pip_configuration import configured
 from accel_actions.environments.pip_options import Arguments, Options, logical_lines, parse_arguments
 from accel_actions.environments.requirement import Requirement
@@ -71,6 +73,11 @@ class Request:
         """What follows a package's lines in its files, but for hashes."""
         lines = [line for line in self.requirements if line.name == name or line.url == url]
         return [text for line in lines if (text := re.sub(r"--hash[=\s]+\S+", "", line.options).strip())]
+
+    def revisions_at(self, place: str) -> list[str]:
+        """The branch, tag or commit in each line that names the project at that `location`."""
+        urls = [line.url for line in self.requirements if location(line.url, subdirectory_in(line.url)) == place]
+        return [urlsplit(url).path.partition("@")[2] for url in urls]
 
     def asking_for(self, *texts: str, **options: list[str]) -> Request:
         """Other packages, with the same settings. `no_deps=[]` sets --no-deps."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Mapping, Sequence
@@ -17,9 +18,12 @@ from accel_actions.environments.pylock import lock_of, package_from, quoted
 from accel_actions.environments.request import Request
 from accel_actions.environments.requirement import Requirement
 from accel_actions.environments.running import run_tool
+from accel_actions.environments.slot import write_json
 from accel_actions.environments.toml import parse_toml
 from accel_actions.environments.uv_shortcut import Shortcut
 from accel_actions.environments.view import View
+from accel_actions.system.cache import digest
+from accel_actions.system.cache_contents import remove_tree
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Finished
 
@@ -45,6 +49,9 @@ class Uv:
             if not any(self._has_wheel(request, view, pin) for pin in unbuilt):
                 raise
             return self.resolve(_wheels_only(request, unbuilt), view, known)
+        if self._forget_replaced([one for one in packages if not (one.is_local or one.is_direct)]):
+            self._just_listed = []
+            packages = self._resolve(request, view, known)
         sdists = [f"{one.name}=={one.version}" for one in packages if one.kind == "sdist" and not one.is_direct]
         if placeholders := [pin for pin in sdists if self._has_wheel(request, view, pin)]:
             return self.resolve(_wheels_only(request, placeholders), view, known)
@@ -62,12 +69,12 @@ class Uv:
 
     def install_folders(self, request: Request, python: Interpreter, folders: Sequence[Package]) -> None:
         paths = [f"{'--editable=' * folder.is_editable}{local_path(folder.url)}" for folder in folders]
-        flags = [*(f"--reinstall-package={folder.name}" for folder in folders), "--link-mode=copy"]
+        flags = [*(f"--reinstall-package={folder.name}" for folder in folders), "--refresh", "--link-mode=copy"]
         flags += uv_settings.flags(request.asking_for(no_deps=[]))
         self._context.workbench.distrust()
         self._has_built = True
         self._install(request, python, [*flags, *paths], self._cache)
-        self._forget_sources(folders)
+        self._forget_builds()
 
     def unpack(self, request: Request, python: Interpreter, wheels: Sequence[Package], folder: Path) -> None:
         with secret_file(lock_of(wheels, request.credentials)) as text:
@@ -89,13 +96,13 @@ class Uv:
         flags = ["install", "--dry-run", *(f"--upgrade-package={name}" for name in named)]
         finished = self._run_resolver(request, view, known, flags)
         packages, remote = uv_output.changes(finished.stderr, request, self._context.workbench)
-        self._forget_sources(packages)
+        self._forget_builds()
         return [*packages, *(self._compile(request.asking_for(*remote, no_deps=[]), view, known) if remote else ())]
 
     def _compile(self, request: Request, view: View, known: Mapping[str, KnownSource]) -> list[Package]:
         finished = self._run_resolver(request, view, known, ["compile", "--format=pylock.toml", "--no-header"])
         packages = [package_from(entry, Path.cwd()) for entry in parse_toml(finished.stdout).get("packages", ())]
-        self._forget_sources(packages)
+        self._forget_builds()
         return packages
 
     def _run_resolver(
@@ -159,14 +166,34 @@ class Uv:
         command = [*self._command("install", python, cache), *flags]
         uv_output.check(run_tool(command, variables, "Installing with uv", uv_output.showing(reporter)))
 
-    def _forget_sources(self, packages: Sequence[Package]) -> None:
-        """uv would answer for them from its cache, whatever has changed that their builds read."""
-        names = [package.name for package in packages if package.kind != "wheel"]
-        if self._has_built and names:
-            command = [str(self.program), "cache", "clean", "--no-config", f"--cache-dir={self._cache}", *names]
-            if not run_tool(command, {}, "Tidying uv's cache").returncode:
+    def _forget_builds(self) -> None:
+        """uv would answer from its cache whatever has changed that a build read, for a build's own tools too.
+
+        `uv cache clean` takes names, and leaves what it has learnt of an editable.
+        """
+        if self._has_built:
+            for builds in self._cache.glob("sdists-v*"):
+                remove_tree(builds)
+            if self._tidy("prune"):
                 self._has_built = False
                 self._context.workbench.trust()
+
+    def _forget_replaced(self, packages: Sequence[Package]) -> bool:
+        """Even with --refresh, uv keeps the metadata of a file that its server calls immutable."""
+        memory, before = self._cache.with_name("listed.json"), {}
+        with suppress(OSError, ValueError):
+            before = json.loads(memory.read_bytes())
+        files = {digest(file.url.partition("?")[0]): (one.name, file.sha256) for one in packages for file in one.files}
+        replaced = {name for key, (name, sha256) in files.items() if before.get(key, sha256) != sha256}
+        now = {**before, **{key: sha256 for key, (_, sha256) in files.items()}}
+        if (not replaced or self._tidy("clean", *replaced)) and now != before:
+            write_json(memory, now)
+            return bool(replaced)
+        return False
+
+    def _tidy(self, *arguments: str) -> bool:
+        command = [str(self.program), "cache", *arguments, "--no-config", f"--cache-dir={self._cache}"]
+        return not run_tool(command, {}, "Tidying uv's cache").returncode
 
     def _command(self, verb: str, python: Interpreter, cache: Path) -> list[str]:
         options = [f"--python={python.executable}", f"--cache-dir={cache}", "--color=never"]
