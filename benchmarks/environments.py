@@ -1,6 +1,8 @@
 """From nothing to the first import: setup-accelerator against uv, pip and conda. It downloads about 15 GB.
 
-To run some rows alone, keeping the caches in FOLDER: python -m benchmarks.environments FOLDER jax|torch ROW...
+To run some rows alone, keeping the caches in FOLDER:
+
+    PYTHONPATH=src python -m benchmarks.environments FOLDER jax|torch ROW...
 """
 
 import itertools
