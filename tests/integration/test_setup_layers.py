@@ -1,5 +1,8 @@
 """A venv over the machine's Python, and the vendor's framework in it."""
 
+import os
+import platform
+import subprocess
 import sys
 
 import pytest
@@ -216,3 +219,64 @@ def test_packages_of_the_image_find_their_programs_and_templates(offline, scratc
     setup(job, "gamma").ok()
     shown = job.run('python -m tool; cd "$VIRTUAL_ENV/share/jupyter"; ls; cat nbconvert/templates/lab/index').ok()
     assert shown.stdout.split() == ["native", "nbconvert", "template"]
+
+
+@pytest.mark.parametrize("command", ["", "uv pip install --no-build-isolation ."])
+def test_a_build_without_isolation_finds_the_images_entry_points(offline, scratch, command):
+    job = pod_with(offline, wheel(scratch, "tool", command="plugin"))
+    checking = "import importlib.metadata as m; assert m.distribution('tool').entry_points"
+    backend = project(job.workspace, "mine") / "backend.py"
+    backend.write_text(f"{backend.read_text()}\n{checking}")
+    setup(job, "gamma" if command else ". --no-build-isolation").ok()
+    job.run(command).ok()
+    assert version(job, "mine") == "source"
+
+
+def test_an_editable_stays_behind_the_working_folder_and_before_an_old_develop(new_job, scratch):
+    job = pod_with(new_job)
+    base = next((job.home / "image").glob("lib/*/site-packages"))
+    old = write(scratch / "old/my_lib/__init__.py", "VERSION = 'image'").parents[1]
+    write(base / "easy-install.pth", f"{old}\n")
+    write(base / "my-lib.egg-link", f"{old}\n.")
+    settings = '[project]\nname = "my-lib"\nversion = "1"\n[tool.setuptools]\npackages = ["my_lib", "utils"]'
+    write(job.workspace / "dep/pyproject.toml", settings)
+    for file in ("dep/my_lib/__init__.py", "dep/utils/__init__.py", "utils.py"):
+        write(job.workspace / file, f"VERSION = {file!r}")
+    setup(job, "-e dep").ok()
+    assert (version(job, "my_lib"), version(job, "utils")) == ("dep/my_lib/__init__.py", "utils.py")
+
+
+def test_frameworks_that_ask_site_for_their_plugins_are_told_of_the_base(pod, base):
+    job = pod()
+    setup(job, "gamma").ok()
+    folders = job.run("python -c 'import site; print(*site.getsitepackages())'").ok().stdout.split()
+    assert folders == [str(site(job)), *map(str, base.glob("lib/*/site-packages"))]
+
+
+def native_wheel(folder, name, release, library, code, flags=(), files=(), requires=()):
+    compiled = folder / os.path.basename(library)
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", compiled, *flags], input=code.encode(), check=True)
+    tag = f"py3-none-linux_{platform.machine()}"
+    return wheel(folder, name, release, {library: compiled.read_bytes(), **dict(files)}, requires, tag)
+
+
+@pytest.mark.parametrize(("in_image", "in_job"), [("user one", "two"), ("two", "user"), ("user two", "other")])
+def test_native_code_loads_the_library_that_the_job_has(offline, scratch, in_image, in_job):
+    wheels = {
+        word: native_wheel(scratch, "nccl", release, "nvidia/nccl/libnccl.so", f"int release() {{ return {release}; }}")
+        for word, release in [("one", "1"), ("two", "2")]
+    }
+    flags = [f"-L{scratch}", "-lnccl", "-Wl,--disable-new-dtags,-rpath,$ORIGIN/../nvidia/nccl"]
+    files = {"user/__init__.py": "import ctypes; VERSION = ctypes.CDLL(__path__[0] + '/core.so').used()"}
+    code = "int release(); int used() { return release(); }"
+    wheels.update(
+        user=native_wheel(scratch, "user", "1", "user/core.so", code, flags, files, ["toolkit"]), other="gamma"
+    )
+    job = pod_with(offline, wheel(scratch, "toolkit", files={}, requires=["nccl"]), *map(wheels.get, in_image.split()))
+    (library,) = (job.home / "image").rglob("libnccl.so")
+    before = library.read_bytes()
+    setup(job, wheels[in_job]).ok()
+    assert version(job, "user") == "2"
+    assert (site(job) / "user").exists() == (in_job != "other")
+    job.run(f"pip install '{wheels['one']}'; uv pip install '{wheels['two']}'; pip install '{wheels['one']}'").ok()
+    assert library.read_bytes() == before

@@ -27,10 +27,9 @@ def wheel(folder, name, version="1.0", files=None, requires=(), tag="py3-none-an
     }
     if command:
         contents[f"{info}/entry_points.txt"] = f"[console_scripts]\n{command} = {name}:main\n"
-    hashes = {
-        path: base64.urlsafe_b64encode(sha256(text.encode()).digest()).decode() for path, text in contents.items()
-    }
-    rows = [f"{path},sha256={hashes[path].rstrip('=')},{len(text.encode())}\n" for path, text in contents.items()]
+    contents = {path: text if isinstance(text, bytes) else text.encode() for path, text in contents.items()}
+    hashes = {path: base64.urlsafe_b64encode(sha256(data).digest()).decode() for path, data in contents.items()}
+    rows = [f"{path},sha256={hashes[path].rstrip('=')},{len(data)}\n" for path, data in contents.items()]
     contents[f"{info}/RECORD"] = "".join([*rows, f"{info}/RECORD,,\n"])
     path = Path(folder, f"{name}-{version}-{tag}.whl")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -43,6 +43,19 @@ class Distribution:
     def fields(self, name: str) -> list[str]:
         return fields_in(self.metadata, name)
 
+    def needs(self, *, with_extras: bool = False) -> set[str]:
+        lines = [line for line in self.fields("Requires-Dist") if with_extras or not re.search(r"\bextra\s*==", line)]
+        return {normalised(re.split(r"[^\w.-]", line)[0]) for line in lines}
+
+    @cached_property
+    def tag(self) -> str:
+        """Its wheel's first, if it came from one."""
+        return next(iter(fields_in(_read(self.info / "WHEEL"), "Tag")), "")
+
+    @property
+    def entry_points(self) -> str:
+        return _read(self.info / "entry_points.txt")
+
     @property
     def installer(self) -> str:
         return _read(self.info / "INSTALLER").strip()

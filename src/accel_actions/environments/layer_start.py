@@ -69,8 +69,7 @@ def add_base(folders: "list[str]") -> None:
         _base = Base(folders)
         _watch([_OWN, *_base.folders], _base)
         _hide_metadata(_base.replaced_infos)
-        # An editable install's finder comes after sys.path, where the base's older copy would win.
-        sys.meta_path.sort(key=lambda finder: not getattr(finder, "__module__", "").startswith("__editable__"))
+        _report(_base.folders)
         _add_to_path(_base, again=False)
     elif "sitecustomize" in sys.modules:
         # pip isolates a build by reading the .pth files again, and dropping whatever that adds to the path.
@@ -84,10 +83,17 @@ def _add_to_path(base: Base, *, again: bool) -> None:
             for name in sorted(os.listdir(folder)):
                 if name.endswith(".pth") and name[0] != "." and f"{folder}/{name}" not in base.replaced:
                     site.addpackage(folder, name, set() if again else None)
+    sys.path[:] = [folder for folder in sys.path if folder not in base.replaced]  # an egg, or a `setup.py develop`
 
 
 def _watch(folders: "list[str]", base: Base) -> None:
     sys.path_importer_cache.update({folder: Finder(folder, base) for folder in folders})
+
+
+def _report(folders: "list[str]") -> None:
+    """Paddle and TensorFlow look there for their devices' plugins. site's own calls give an argument."""
+    own = site.getsitepackages
+    site.getsitepackages = lambda *given, **named: own(*given, **named) + ([] if given or named else folders)
 
 
 def _hide_metadata(infos: "set[str]") -> None:
@@ -102,21 +108,33 @@ def _hide_metadata(infos: "set[str]") -> None:
 
 
 def _infos(folder: str) -> "list[str]":
-    return [f"{folder}/{name}" for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info"))]
+    endings = (".dist-info", ".egg-info", ".egg", ".egg-link")
+    return [f"{folder}/{name}" for name in os.listdir(folder) if name.endswith(endings)]
 
 
 def _project(info: str) -> str:
-    return os.path.basename(info).rpartition(".")[0].partition("-")[0].lower().replace(".", "_")
+    name, _, ending = os.path.basename(info).rpartition(".")
+    return (name.replace("-", "_") if ending == "egg-link" else name.partition("-")[0]).lower().replace(".", "_")
 
 
 def _paths_of(infos: "set[str]") -> "set[str]":
-    """Their files and folders."""
-    found: set[str] = set()
-    for info in (info for info in infos if os.access(f"{info}/RECORD", os.R_OK)):
-        with open(f"{info}/RECORD", "rb") as record:
-            paths = {line.partition(",")[0] for line in os.fsdecode(record.read()).splitlines()}
-        top = os.path.dirname(info)
+    """Their files and folders. Without a RECORD, only the topmost are known."""
+    found = set(infos)
+    for info in infos:
+        top, paths = os.path.dirname(info), {line.partition(",")[0] for line in _lines(f"{info}/RECORD")}
+        if info.endswith(".egg-link"):
+            found.update(_lines(info)[:1])
+        elif not paths:
+            names = _lines(f"{info}/top_level.txt") or [_project(info)]
+            paths = {path for name in names for path in (f"{name}.py", f"{name}/__init__.py")}
         while paths:
             found.update([f"{top}/{path}" for path in paths])
             paths = {path.rpartition("/")[0] for path in paths if "/" in path}
     return found
+
+
+def _lines(file: str) -> "list[str]":
+    if not os.access(file, os.R_OK):
+        return []
+    with open(file, "rb") as stream:
+        return os.fsdecode(stream.read()).splitlines()

@@ -6,8 +6,10 @@ import os
 from pathlib import Path
 from typing import Collection, Mapping
 
+from accel_actions.environments import layer
 from accel_actions.environments.backend import Context
 from accel_actions.environments.destination import Destination
+from accel_actions.environments.layer_libraries import join_libraries
 from accel_actions.environments.pool import KIND, History
 from accel_actions.environments.running import run_tool
 from accel_actions.environments.slot import Slot
@@ -49,6 +51,8 @@ class Resumed(Destination):
 
     def finish(self, context: Context) -> None:
         slot, history = self.slot, self.history
+        if layer.is_layer(self.python):
+            join_libraries(self.python)
         if not (slot.origin and history.jobs):
             return
         self._compile_if_jobs_cannot(context)

@@ -5,11 +5,9 @@ uv unpacks them at once, which leaves a mixture. pip installs in an order, and t
 
 from __future__ import annotations
 
-import re
 from typing import Collection, Mapping
 
 from accel_actions.environments.installed import Distribution
-from accel_actions.system.interpreter import normalised
 
 
 def clashes(installed: Mapping[str, Distribution], new: Collection[str]) -> dict[str, set[str]]:
@@ -28,15 +26,10 @@ def clashes(installed: Mapping[str, Distribution], new: Collection[str]) -> dict
 
 def pips_order(installed: Mapping[str, Distribution], names: Collection[str]) -> list[str]:
     """Dependencies first, and from z to a among those that are ready together."""
-    needs = {name: _needs(installed[name]) & set(names) - {name} for name in names if name in installed}
+    needs = {name: installed[name].needs() & set(names) - {name} for name in names if name in installed}
     order: list[str] = []
     while needs:
         ready = [name for name, needed in needs.items() if needed.isdisjoint(needs)] or list(needs)
         order += sorted(ready, reverse=True)
         needs = {name: needed for name, needed in needs.items() if name not in ready}
     return order
-
-
-def _needs(distribution: Distribution) -> set[str]:
-    lines = [line for line in distribution.fields("Requires-Dist") if not re.search(r"\bextra\s*==", line)]
-    return {normalised(re.split(r"[^\w.-]", line)[0]) for line in lines}

@@ -26,9 +26,11 @@ def add_notes(site: Path) -> "list[Path]":
             fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {distribution.version}"]
             fields += [f"Requires-Dist: {line}" for line in distribution.requires or ()]
             fields += [f"Provides-Extra: {extra}" for extra in distribution.metadata.get_all("Provides-Extra") or ()]
-            (note / "METADATA").write_text("\n".join([*fields, ""]), encoding="utf-8")
-            (note / "RECORD").write_text("".join(f"{note.name}/{file},,\n" for file in ("METADATA", "RECORD", "NOTE")))
-            (note / "NOTE").touch()
+            files = {"NOTE": "", "METADATA": "\n".join([*fields, ""])}
+            files["entry_points.txt"] = distribution.read_text("entry_points.txt") or ""  # for builds
+            files["RECORD"] = "".join(f"{note.name}/{file},,\n" for file in (*files, "RECORD"))
+            for file, text in files.items():
+                (note / file).write_text(text, encoding="utf-8")
             notes.append(note)
         seen.add(name)
     return notes

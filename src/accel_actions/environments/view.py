@@ -42,8 +42,12 @@ class View:
             info = self._site / f"{name.replace('-', '_')}-{distribution.version}.dist-info"
             info.mkdir()
             (info / "METADATA").write_bytes(distribution.metadata.encode(errors="replace"))
-        adding = f"{HIDE_REAL_PACKAGES[1]!r} in sys._xoptions or list(map(site.addsitedir, {list(site_folders)!a}))"
-        (self._site / "real.pth").write_text(f"import site, sys; {adding}\n")
+            if points := distribution.entry_points:  # a build finds this one first, and setuptools' commands in it
+                (info / "entry_points.txt").write_bytes(points.encode(errors="replace"))
+        # pip isolates a build by reading this again, and dropping whatever that adds. So it adds each time.
+        is_hidden = f"{HIDE_REAL_PACKAGES[1]!r} in sys._xoptions"
+        lines = [f"import site, sys; {is_hidden} or site.addsitedir({folder!a}, set())\n" for folder in site_folders]
+        (self._site / "real.pth").write_text("".join(lines))
 
 
 def as_venv(base: Interpreter, prefix: Path) -> Interpreter:
