@@ -1,5 +1,6 @@
 """When pip takes over, where uv needs correcting, and lock files."""
 
+import json
 import socket
 import struct
 import subprocess
@@ -163,3 +164,18 @@ def _arguments(process):
         return (process / "cmdline").read_bytes()
     except OSError:
         return b""
+
+
+@pytest.mark.parametrize("installer", ["auto", "pip"])
+def test_pips_abbreviations_and_its_isolated_mode_work(offline, scratch, wheelhouse, installer):
+    wheel(scratch / "private", "alpha", "0.1")
+    job = offline()
+    setup(job, "alpha", install_args=f"--isolated --no-ind --find-link {scratch}/private", installer=installer).ok()
+    assert version(job, "alpha") == "0.1"
+
+
+def test_pips_report_is_written_where_the_job_asks(offline):
+    job = offline()
+    setup(job, "beta", install_args="--report report.json").ok()
+    reported = json.loads((job.workspace / "report.json").read_text())["install"]
+    assert ({item["metadata"]["name"] for item in reported}, version(job, "beta")) == ({"alpha", "beta"}, "1.0")

@@ -171,6 +171,7 @@ def test_nor_is_it_when_a_later_step_replaces_it(offline, scratch, command):
     setup(job, "gamma").ok()
     job.run(f"{command} install --no-index '{wheel(scratch, 'mine')}'").ok()
     looking = """
+import sys; sys.path_importer_cache.clear()  # as beartype's import hook does
 import importlib.metadata as m, importlib.util as u, sys
 print([one.version for one in m.distributions(name="mine")], end=" ")
 print(u.find_spec("gone"), u.find_spec("space"), hasattr(sys, "is_old"))
@@ -280,3 +281,18 @@ def test_native_code_loads_the_library_that_the_job_has(offline, scratch, in_ima
     assert (site(job) / "user").exists() == (in_job != "other")
     job.run(f"pip install '{wheels['one']}'; uv pip install '{wheels['two']}'; pip install '{wheels['one']}'").ok()
     assert library.read_bytes() == before
+
+
+@pytest.mark.parametrize("flag", ["--upgrade", "--force-reinstall"])
+def test_a_flag_replaces_the_vendors_framework_only_if_the_job_names_it(pod, flag):
+    for packages, expected in [("timm", VENDORS), ("timm torch", "3.0")]:
+        job = pod()
+        setup(job, packages, install_args=flag).ok()
+        assert version(job, "torch") == expected
+
+
+def test_a_second_call_that_asks_for_a_venv_leaves_the_layer(pod):
+    job = pod()
+    setup(job, "gamma").ok()
+    setup(job, "gamma", environment="venv").ok()
+    assert (version(job, "gamma"), version(job, "torch")) == ("1.0", "")

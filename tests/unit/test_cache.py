@@ -77,6 +77,10 @@ def test_what_is_long_unused_or_unknown_is_reclaimed_and_no_link_is_followed(cac
     make_room(cache)
     assert "old" not in kinds(cache) and "recent" in kinds(cache)
     make_room(cache, everything=True)
+    assert kinds(cache) == ["partitions"]  # release 1.0.0 may have a job in it
+    for path in (cache.root / "partitions/venv-1", *cache.root.glob("partitions/venv-1/**/*")):
+        os.utime(path, (time.time() - 7 * 3600,) * 2)
+    make_room(cache, everything=True)
     assert (kinds(cache), os.listdir(outside.parent)) == ([], ["file"])
 
 

@@ -8,12 +8,11 @@ import site
 import sys
 from importlib import machinery
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from _typeshed.importlib import PathEntryFinderProtocol
+
 _OWN = os.path.dirname(__file__)
-_LOADERS = (
-    (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
-    (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
-    (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
-)
 _base: "Base | None" = None
 
 
@@ -39,16 +38,31 @@ class Base:
         return folder in self._staying
 
 
-class Finder(machinery.FileFinder):
-    def __init__(self, folder: str, base: Base) -> None:
-        super().__init__(folder, *_LOADERS)
-        self._base = base
+class Watch:
+    """Amends what Python's own finders find in the layer's and the base's folders."""
 
-    def find_spec(self, fullname: str, target: object = None) -> "machinery.ModuleSpec | None":
-        spec, base = super().find_spec(fullname), self._base
+    def __init__(self, base: Base) -> None:
+        self._base = base
+        self._finders: dict[str, object] = {}
+        self._add([_OWN, *base.folders])
+
+    def find_spec(self, *_: object) -> None:
+        """As the first of sys.meta_path, it notices when an import hook such as beartype's has dropped the finders."""
+        if sys.path_importer_cache.get(_OWN) is not self._finders[_OWN]:
+            self._add(list(self._finders))
+
+    def _add(self, folders: "list[str]") -> None:
+        for folder in folders:
+            finder = _finder_for(folder)
+            find = finder.find_spec
+            finder.find_spec = lambda name, target=None, find=find: self._amended(name, find(name, target))  # type: ignore[method-assign, misc]
+            sys.path_importer_cache[folder] = self._finders[folder] = finder
+
+    def _amended(self, name: str, spec: "machinery.ModuleSpec | None") -> "machinery.ModuleSpec | None":
+        base = self._base
         if not (spec and spec.submodule_search_locations):
             return None if spec and spec.origin in base.replaced else spec
-        places, below = spec.submodule_search_locations, fullname.replace(".", "/")
+        places, below = spec.submodule_search_locations, name.replace(".", "/")
         if not spec.origin:  # a part of a namespace package, which Python joins by itself
             if places[0] in base.replaced and base.has_only_replaced_files(places[0]):
                 return None
@@ -59,7 +73,7 @@ class Finder(machinery.FileFinder):
         elif os.path.isdir(f"{_OWN}/{below}"):
             places.append(f"{_OWN}/{below}")
         if not spec.origin or len(places) > 1 or places[0] in base.replaced:
-            _watch(places, base)
+            self._add([place for place in places if place not in self._finders])
         return spec
 
 
@@ -67,7 +81,7 @@ def add_base(folders: "list[str]") -> None:
     global _base
     if not _base:
         _base = Base(folders)
-        _watch([_OWN, *_base.folders], _base)
+        sys.meta_path.insert(0, Watch(_base))
         _hide_metadata(_base.replaced_infos)
         _report(_base.folders)
         _add_to_path(_base, again=False)
@@ -86,8 +100,13 @@ def _add_to_path(base: Base, *, again: bool) -> None:
     sys.path[:] = [folder for folder in sys.path if folder not in base.replaced]  # an egg, or a `setup.py develop`
 
 
-def _watch(folders: "list[str]", base: Base) -> None:
-    sys.path_importer_cache.update({folder: Finder(folder, base) for folder in folders})
+def _finder_for(folder: str) -> "PathEntryFinderProtocol":
+    for hook in sys.path_hooks:
+        try:
+            return hook(folder)
+        except ImportError:
+            continue
+    return machinery.FileFinder(folder)  # it has just been removed
 
 
 def _report(folders: "list[str]") -> None:

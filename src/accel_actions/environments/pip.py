@@ -48,8 +48,10 @@ class Pip:
             empty = _empty_wheels(request.excluded, self._context.workbench.new_folder())
             flags += [f"--find-links={empty}", f"--only-binary={','.join(request.excluded)}"]
         with secret_file("") as report, secret_file(_listed(request.constraints)) as constraints:
-            flags += ["--dry-run", f"--report={report}", f"--constraint={constraints}", *request.pip_flags]
+            flags += [*request.pip_flags, "--dry-run", f"--report={report}", f"--constraint={constraints}"]
             self._run(request, view.python, ["install", *flags], _listed(request.requirements), is_view=True)
+            for file in set(request.values("report")) - {"-"}:
+                Path(file).write_bytes(Path(report).read_bytes())
             return [self._package(item) for item in json.loads(Path(report).read_bytes())["install"]]
 
     def install_wheels(self, request: Request, python: Interpreter, wheels: Sequence[Package], *, keep: bool) -> None:
@@ -111,15 +113,15 @@ class Pip:
 
     def _variables(self, request: Request) -> dict[str, str]:
         job = self._context.job
-        variables = {
-            name: value for name, value in job.variables.items() if not re.match("PIP_(TARGET|PREFIX|ROOT)$", name)
-        }
+        is_isolated = "isolated" in request.options  # pip's own flag would hide the settings that we give it too
+        unwanted = re.compile("PIP_" if is_isolated else "PIP_(TARGET|PREFIX|ROOT)$")
+        variables = {name: value for name, value in job.variables.items() if not unwanted.match(name)}
         for name in (*_INDEXES, *_SETTINGS):
             values = request.values(name)
             if values or name == "extra-index-url":  # an empty one would leave the configuration's in force
                 variables[_variable(name)] = " ".join(values[-1:] if name in _SETTINGS[1:6] else values) or " "
-        if self._configuration:
-            variables.setdefault("PIP_CONFIG_FILE", self._configuration)
+        if configuration := "/dev/null" if is_isolated else self._configuration:
+            variables.setdefault("PIP_CONFIG_FILE", configuration)
         if "break-system-packages" in request.options:
             variables["PIP_BREAK_SYSTEM_PACKAGES"] = "1"
         variables.pop("PIP_NO_CACHE_DIR", None)

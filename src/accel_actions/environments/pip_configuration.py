@@ -20,9 +20,10 @@ _SPELLINGS = {"default-timeout": "timeout", "no-dependencies": "no-deps", "pypi-
 _SINGLE_VALUED = ("index-url", "cert", "client-cert", "proxy", "timeout", "retries")
 
 
-def configured(job: Job, prefixes: Sequence[str]) -> Arguments:
+def configured(job: Job, prefixes: Sequence[str], *, is_isolated: bool = False) -> Arguments:
     """What `pip install` would be set to. The last of `prefixes` that has a pip.conf wins."""
-    settings = {**_from_files(_configuration_files(job, prefixes)), **_from_variables(job)}
+    settings = _from_files(_configuration_files(job, prefixes, is_isolated))
+    settings.update({} if is_isolated else _from_variables(job))
     found = Arguments()
     for name, value in settings.items():
         is_on = value.lower() in ("1", "true", "yes", "on", "y", "t")
@@ -38,7 +39,7 @@ def configured(job: Job, prefixes: Sequence[str]) -> Arguments:
     return found
 
 
-def _configuration_files(job: Job, prefixes: Sequence[str]) -> list[str]:
+def _configuration_files(job: Job, prefixes: Sequence[str], is_isolated: bool) -> list[str]:
     named = job.get("PIP_CONFIG_FILE")
     if named == os.devnull:
         return []
@@ -46,7 +47,7 @@ def _configuration_files(job: Job, prefixes: Sequence[str]) -> list[str]:
     system = [f"{folder}/pip/pip.conf" for folder in job.entries("XDG_CONFIG_DIRS") or ["/etc/xdg"]]
     user = [f"{home}/.pip/pip.conf", f"{job.get('XDG_CONFIG_HOME') or home + '/.config'}/pip/pip.conf"]
     site = [f"{prefix}/pip.conf" for prefix in prefixes]
-    return [*system, "/etc/pip.conf", *([] if os.path.exists(named) else user), *site, named]
+    return [*system, "/etc/pip.conf", *([] if is_isolated or os.path.exists(named) else user), *site, named]
 
 
 def _from_files(files: Sequence[str]) -> dict[str, str]:

@@ -39,7 +39,7 @@ _SPELLINGS = {
 _LOCK_SWITCHES = ("all-extras", "all-groups", "no-dev", "only-dev", "no-default-groups")
 _LOCK_WITH_VALUE = ("extra", "no-extra", "only-group", "no-group")
 LOCK_OPTIONS = (*_LOCK_SWITCHES, *_LOCK_WITH_VALUE)  # they choose from a lock file
-_OUR_SWITCHES = (*_LOCK_SWITCHES, "user")
+_OUR_SWITCHES = (*_LOCK_SWITCHES, "user", "isolated")
 _UV_SWITCHES = ("no-build", "offline", "system-certs", "native-tls", "no-sources")
 _UV_WITH_VALUE = (
     "prerelease prerelease-package index-strategy resolution fork-strategy exclude-newer exclude-newer-package index "
@@ -48,7 +48,7 @@ _UV_WITH_VALUE = (
 _PIP_WITH_VALUE = (
     "target prefix root src upgrade-strategy use-feature use-deprecated keyring-provider progress-bar exists-action "
     "root-user-action cache-dir log platform python-version implementation abi uploaded-prior-to all-releases "
-    "only-final global-option resume-retries"
+    "only-final global-option resume-retries report"
 )
 
 
@@ -66,7 +66,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(arguments: Sequence[str]) -> Arguments:
-    parser = _Parser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    parser = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
     uvs, pips = [*_UV_SWITCHES, *_UV_WITH_VALUE.split()], _PIP_WITH_VALUE.split()
     for name in (*WITH_VALUE, *SWITCHES, *_OUR_SWITCHES, *_LOCK_WITH_VALUE, *uvs, *pips):
         flags = filter(

@@ -83,6 +83,7 @@ class Request:
         """Other packages, with the same settings. `no_deps=[]` sets --no-deps."""
         kept = {name: values for name, values in self.options.items() if name not in ("upgrade", "require-hashes")}
         kept.update({name.replace("_", "-"): values for name, values in options.items()})
+        kept.pop("report", None)
         return replace(self, requirements=[*map(Requirement, texts)], constraints=[], locks=[], options=kept)
 
     def building_with(self, pins: Sequence[str], folder: Path) -> Request:
@@ -98,7 +99,8 @@ def read_request(
     sources: Sequence[tuple[Sequence[str], str]], job: Job, prefixes: Sequence[str], *, heeds_uv: bool = True
 ) -> Request:
     """Each source is pip's arguments, with the folder that their paths count from."""
-    settings = configured(job, prefixes)
+    given = [(parse_arguments(arguments), folder) for arguments, folder in sources]
+    settings = configured(job, prefixes, is_isolated=any("isolated" in one.options for one, _ in given))
     if heeds_uv:
         settings.options.update(_set_for_uv(job))
     reader = _Reader(job, Request(only_pip=settings.only_pip))
@@ -106,8 +108,8 @@ def read_request(
     reader.add(Arguments(options=settings.options), ".", ".")
     reader.read_files()
     reader.request.machine_constraints = list(reader.request.constraints)
-    for arguments, folder in sources:
-        reader.add(parse_arguments(arguments), folder, folder)
+    for arguments, folder in given:
+        reader.add(arguments, folder, folder)
     return reader.finish()
 
 

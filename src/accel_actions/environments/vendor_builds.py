@@ -44,6 +44,7 @@ def held(builds: Mapping[str, Distribution], request: Request, *, has_index: boo
     lines = [line for line in request.requirements if line.name in builds]
     limits = [line for line in request.constraints if line.name in builds and line not in request.machine_constraints]
     replaced = {line.name for line in (*lines, *limits) if not line.admits(builds[line.name].version)}
+    replaced |= {line.name for line in lines if {"upgrade", "force-reinstall"} & set(request.options)}
     if any(FAMILY.fullmatch(name) for name in replaced | {line.name for line in lines if has_index}):
         return {name: one for name, one in builds.items() if not FAMILY.fullmatch(name) and name not in replaced}
     return {name: one for name, one in builds.items() if name not in replaced}

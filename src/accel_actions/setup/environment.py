@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn, Sequence
 
 from accel_actions.accelerators.base import Accelerator
-from accel_actions.environments import conda_activation, pythons, venv
+from accel_actions.environments import conda_activation, layer, pythons, venv
 from accel_actions.environments.backend import Context
 from accel_actions.environments.borrowed import Borrowed, BorrowedVenv
 from accel_actions.environments.conda import Conda, CondaRequest
@@ -103,7 +103,9 @@ class Environments:
         is_known = self._python and self._python.executable == executable
         python = self._python if self._python and is_known else inspect(executable, self._job)
         kind = "conda" if wanted.conda else wanted.kind
-        is_of_kind = {"auto": True, "venv": python.is_venv, "conda": _is_conda(python)}[kind]
+        is_of_kind = {"auto": True, "venv": python.is_venv and not layer.is_layer(python), "conda": _is_conda(python)}[
+            kind
+        ]
         if is_of_kind and pythons.fits(python, wanted.python_version):
             return python
         filled = [name for name, one in distributions([python.site_packages]).items() if one.label]

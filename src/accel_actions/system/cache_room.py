@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 DEFAULT_SIZE = "25%"
 _UNUSED_SECONDS = 14 * 24 * 3600
+_LONGEST_JOB_SECONDS = 6 * 3600  # GitHub's default timeout
 _ROOM_TO_START = 64 * 2**20
 _LIMIT = ".limit"
 
@@ -84,11 +85,12 @@ def drop(cache: Cache, entry: Entry) -> bool:
     """False if someone is in it."""
     with suppress(OSError):  # tidying up is no reason to fail a job
         is_foreign = entry.path.is_symlink() or not entry.path.is_dir()
-        # One with no lock is another version's, or is just being made. A full disk may have no room for a lock.
-        if is_foreign or (not (entry.path / LOCK).exists() and time.time() - entry.last_used > 60):
+        # One with no lock is another version's, whose job may be running, or is just being made.
+        has_lock = (entry.path / LOCK).exists()
+        if is_foreign or (not has_lock and time.time() - entry.last_used > _LONGEST_JOB_SECONDS):
             _discard(cache, entry.path)
             return True
-        if stream := try_lock(entry.path / LOCK):
+        if has_lock and (stream := try_lock(entry.path / LOCK)):
             with stream:
                 _discard(cache, entry.path)
             return True
