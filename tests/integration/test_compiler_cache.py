@@ -168,6 +168,15 @@ def test_variables_and_wrapper_scripts_count(pod):
     assert [build(pod, "ccache ./my" + RUN % "", {"MY_HEADERS": name})[0] for name in ("one", "two")] == ["1", "2"]
 
 
+def test_a_folder_of_an_include_variable_may_move(new_pod):
+    results = []
+    for name, text in [("a", "same"), ("b", "same"), ("c", "other")]:
+        pod = new_pod(name)
+        write(pod.workspace / "main.c", PRINT % "#include <a.h>")
+        results.append(build(pod, RUN % "", {"C_INCLUDE_PATH": write(pod.home / "env/a.h", value(text)).parent}))
+    assert results == [("same", MISS), ("same", HIT), ("other", MISS)]
+
+
 def test_another_folder_is_checked_though_the_first_still_exists(new_pod):
     results = []
     for name, text in [("a", "same"), ("b", "same"), ("c", "other")]:
@@ -181,7 +190,11 @@ def test_another_folder_is_checked_though_the_first_still_exists(new_pod):
 
 @pytest.mark.parametrize(
     ("code", "second"),
-    [("#define AT __LINE__\n#define VALUE __FILE__", MISS), ('#define SAY __FILE__, __LINE__\n#define VALUE ""', HIT)],
+    [
+        ("#define AT __LINE__\n#define VALUE __FILE__", MISS),
+        ('#define SAY __FILE__, __LINE__\n#define VALUE ""', HIT),
+        ('const char *const __pyx_cfilenm = __FILE__;\n#define TRACE f((__LINE__), (__FILE__))\n#define VALUE ""', HIT),
+    ],
 )
 def test_a_file_that_uses_its_path_gets_its_own(new_pod, code, second):
     for name, outcome in [("a", MISS), ("b", second), ("a", HIT)]:

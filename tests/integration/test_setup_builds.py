@@ -136,8 +136,9 @@ def test_a_replaced_modules_bytecode_goes_with_it(job, scratch):
 @pytest.mark.parametrize("way", ["sdist", "folder"])
 def test_a_failed_compile_is_reported_once(new_job, scratch, index, counted, way):
     job = new_job()
+    failing = "print('ext.cu(3): error: no such header' + '\\nnoise' * 50); raise SystemExit(1)"
     make = sdist if way == "sdist" else project
-    made = make(job.workspace / "dist", "ext", on_build=counted + "; raise SystemExit('no such header')")
+    made = make(job.workspace / "dist", "ext", on_build=f"{counted}; {failing}")
     step = setup(job, "dist/*.tar.gz" if way == "sdist" else made).failed("install-failed")
     assert "compiling ext.cu" in step.log.partition("::error::")[0]
     assert ("no such header" in step.error, (scratch / "builds").read_text()) == (True, "\n")

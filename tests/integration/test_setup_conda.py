@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.fake_cuda import add_gpu
-from tests.support.machine import write
+from tests.support.machine import script, write
 from tests.support.packages import conda_package, sdist, wheel
 from tests.support.parts import need_root, part, program
 from tests.support.setting_up import setup, version
@@ -124,6 +124,22 @@ def test_install_sdk_compiles_and_links_cuda(job, conda_forge, machine):
     assert job.uses("setup-accelerator", inputs).ok().exported["TORCH_CUDA_ARCH_LIST"] == "5.0;9.0"
     add_gpu(machine)
     assert job.uses("setup-accelerator", inputs).ok().exported["TORCH_CUDA_ARCH_LIST"] == ""
+
+
+@pytest.mark.parametrize("machines_gcc", ["as it is", "99"])
+def test_install_sdk_builds_extensions_that_the_machines_python_can_load(new_job, conda_forge, scratch, machines_gcc):
+    part("cuda")
+    job = new_job()
+    job.env["PATH"] = f"{scratch}/bin:/usr/local/bin:/usr/bin:/bin"
+    if machines_gcc.isdigit():
+        script(scratch / "bin/g++", f"echo {machines_gcc}")
+    setup(job, accelerator="cuda", install_sdk=True, sdk_version="13").ok()
+    assert (job.env["CXX"] == "g++") != machines_gcc.isdigit()
+    code = '#include <Python.h>\n#include <stdexcept>\n#include <vector>\n__global__ void k() {}\nextern "C" int f() {'
+    write(job.workspace / "ext.cu", code + " return [](int n) noexcept { return std::vector<int>(n).at(1) + 7; }(2); }")
+    job.run("nvcc -shared -Xcompiler -fPIC -I$(echo /usr/include/python3.*) ext.cu -o ext.so").ok()
+    loading = "from ctypes import CDLL; CDLL('libstdc++.so.6'); print(CDLL('./ext.so').f())"
+    assert job.run(f'python3 -c "{loading}"').ok().stdout == "7\n"
 
 
 SYCL = """

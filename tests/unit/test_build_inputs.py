@@ -114,3 +114,10 @@ def test_a_model_that_a_variable_names_is_not_read(tmp_path, inputs):
         os.truncate(model, size)
         found.append(inputs(tmp_path / "workspace", MODEL=str(model)))
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize(("flag", "counts"), [("-L", False), ("-Wl,-rpath,", True)])
+def test_where_the_pool_put_a_folder_counts_only_if_a_build_would_keep_the_path(tmp_path, inputs, flag, counts):
+    pool = Cache(str(tmp_path / "cache")).root / "environments"
+    one, other = (inputs(tmp_path, LDFLAGS=f"{flag}{pool}/{name}/env/lib") for name in ("a1", "b2"))
+    assert (one != other) == counts

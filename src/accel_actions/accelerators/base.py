@@ -49,6 +49,10 @@ class Sdks:
         """What `install-sdk` gets from conda-forge, if that has the SDK."""
         return ()
 
+    def choose_compiler(self, job: Job, sdk: Sdk) -> Sequence[Path]:
+        """For an SDK from conda-forge: sets the job's C++ compiler, and gives the activation scripts to leave out."""
+        return ()
+
     def activate(self, job: Job, setup: Setup) -> None:
         """Sets the vendor's variables. It also runs, on a copy of the job, before packages are installed."""
 

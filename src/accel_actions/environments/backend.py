@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Mapping, Protocol, Sequence
@@ -41,6 +42,12 @@ class InstallFailed(Failure):
         if "Python.h" in output:
             remedy = "install this Python's headers (python3-dev), or set environment to conda, whose Python has them."
         super().__init__("install-failed", f"{tool} could not install the packages", [output], remedy=remedy)
+
+
+def with_compilers_errors(ending: str, log: str) -> str:
+    """A build's log ends in a traceback, long after the compiler has said what is wrong."""
+    errors = re.findall(r"(?m)[^\s:]+(?::\d+(?::\d+)?|\(\d+\)): (?:fatal |catastrophic )?error\b.{0,300}", log)
+    return "\n".join([*[line for line in dict.fromkeys(errors) if line not in ending][:5], ending])
 
 
 class Conflict(InstallFailed):

@@ -34,7 +34,7 @@ _DIFFERS_IN_EACH_RUN = re.compile(
 _CREDENTIAL = re.compile(r"\w*((TOKEN|PASSWORD)(_FILE)?|(SECRET|CREDS|CREDENTIAL)\w*|ACCESS_KEY_ID)|KUBECONFIG")
 _SWITCH = re.compile(r"(?i)\d{1,7}|on|off|true|false|yes|no")  # as in MAX_NUM_TOKEN=4096, which is no credential
 _MASK = re.compile(r"\w+_VISIBLE_(DEVICES|CHIPS)|\w+_AFFINITY_MASK|GPU_DEVICE_ORDINAL")
-_SETTINGS = ("config-settings", "no-build-isolation", "no-build-isolation-package", "no-binary", "only-binary")
+_SETTINGS = ("config-settings", "no-build-isolation", "no-build-isolation-package")
 _COMPILERS = ("cc", "c++", "nvcc", "hipcc", "icpx", "rustc")
 _SYSTEMS_OWN = re.compile(r"/(tmp|opt|usr|(usr/)?(s?bin|lib\w*|include|share)(/.*)?|(dev|proc|sys|run|etc)(/.*)?)?")
 _READ_UNASKED = "/usr/local/include /usr/local/lib"
@@ -60,12 +60,14 @@ class BuildInputs:
         compilers = [*job.get("CC").split()[-1:], *job.get("CXX").split()[-1:], *_COMPILERS]
         found = {
             **{name: self._places.wherever(text) for name, text in self._texts.items()},
+            "LD_RUN_PATH": job.get("LD_RUN_PATH"),
             "--build-constraint": [_contents(file) for file in self._request.values("build-constraint")],
             "the SDK": [job.state.accelerator, job.state.sdk_version],
             "Python": [python.version, python.is_free_threaded, _size(python.program)],
             "a compiler": [_size(job.which(program)) for program in compilers],
             "the system's packages": [host.distribution(), _contents("/var/lib/dpkg/status")],
             "conda's packages": [*map(_conda_packages, (python.prefix, python.base_prefix, job.state.sdk_path))],
+            "conda's folder": python.base_prefix if _conda_packages(python.base_prefix) else "",  # a build links to it
             "the hardware": _hardware(),
         }
         return {name: digest(name, value) for name, value in found.items()}
@@ -113,6 +115,8 @@ class _Places:
         self._is_a_checkout = self._workspace not in ("/", job.get("HOME"))
 
     def wherever(self, text: str) -> str:
+        if "rpath" in text:  # what is built will look in this very folder
+            return without_credentials(text)
         for place in sorted((place for place in self._names if len(place) > 1), key=len, reverse=True):
             text = text.replace(place, f"${self._names[place]}")
         return without_credentials(re.sub(r"(\$CACHE/[\w-]+)/\w+", r"\1", text))

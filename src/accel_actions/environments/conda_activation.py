@@ -28,13 +28,13 @@ def activate(job: Job, prefix: Path) -> None:
     job.prepend("CMAKE_PREFIX_PATH", prefix)
 
 
-def run_hooks(job: Job, prefix: Path, already_run: Collection[Path] = ()) -> None:
+def run_hooks(job: Job, prefix: Path, leave_out: Collection[Path] = ()) -> None:
     """Takes over the variables that the environment's packages set when it is activated."""
     for file in sorted(prefix.glob("etc/conda/env_vars.d/*.json")):
         job.variables.update({name: str(value) for name, value in json.loads(file.read_bytes()).items()})
     if (state := prefix / "conda-meta/state").exists():
         job.variables.update(json.loads(state.read_bytes()).get("env_vars", {}))
-    scripts = [script for script in hooks(prefix) if script not in already_run]
+    scripts = [script for script in hooks(prefix) if script not in leave_out]
     if not scripts:
         return
     sourced = source(scripts, job, CONDA_PREFIX=str(prefix))

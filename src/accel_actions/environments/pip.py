@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Collection, Mapping, Sequence
 
-from accel_actions.environments.backend import Conflict, Context, InstallFailed, KnownSource
+from accel_actions.environments.backend import Conflict, Context, InstallFailed, KnownSource, with_compilers_errors
 from accel_actions.environments.credentials import secret_file, without_credentials, without_git_credentials
 from accel_actions.environments.own_pip import pip_command, pip_for
 from accel_actions.environments.package import File, Package, archive_kind, local_path
@@ -190,6 +190,6 @@ def _check(finished: Finished) -> None:
     if finished.returncode:
         output = f"{finished.stdout}\n{finished.stderr}"
         if not _NO_SOLUTION.search(output) or "subprocess" in finished.stderr:
-            raise InstallFailed("pip", finished.tail(20))
+            raise InstallFailed("pip", with_compilers_errors(finished.tail(20), output))
         causes = re.search(r"(?s)The conflict is caused by:.*?\n\n", finished.stdout)
         raise Conflict("pip", (causes[0] if causes else "") + finished.stderr[-2000:])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -139,9 +138,14 @@ class Pool:
         )
 
     def _new_folder(self) -> Path:
-        while not self._cache.take(folder := self._cache.folder(KIND, os.urandom(8))):
-            pass
-        return folder
+        """A runner that keeps nothing but builds gets the same one each time, and a build may have linked to it."""
+        number = 0
+        while True:
+            folder, number = self._cache.folder(KIND, self._kind_of_job, number), number + 1
+            with suppress(FileExistsError):
+                folder.mkdir(parents=True)
+                if self._cache.take(folder):
+                    return folder
 
 
 def _restored(folder: Path) -> tuple[Slot, bool]:

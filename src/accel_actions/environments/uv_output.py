@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Callable, Mapping, Tuple
 
-from accel_actions.environments.backend import Conflict, InstallFailed, KnownSource, NotForUv
+from accel_actions.environments.backend import Conflict, InstallFailed, KnownSource, NotForUv, with_compilers_errors
 from accel_actions.environments.package import File, Package, archive_kind, local_path, subdirectory_in
 from accel_actions.environments.request import Request
 from accel_actions.environments.workbench import Workbench
@@ -67,7 +67,7 @@ def check(finished: Finished) -> None:
     lines = (log[start.start() :] if start else finished.tail(20)).strip().splitlines() or [f"uv {finished.ending}."]
     message = "\n".join(lines if len(lines) < 30 else [*lines[:4], "...", *lines[-25:]])
     if "The build backend returned an error" in log or "Hash mismatch" in message:
-        raise InstallFailed("uv", message)
+        raise InstallFailed("uv", with_compilers_errors(message, log))
     if "No solution found" in lines[0] and not _OWN_REASONS.search(message):
         raise Conflict("uv", message)
     raise NotForUv(f"stopped: {lines[0].partition(': ')[2] if start else lines[-1]}", message)

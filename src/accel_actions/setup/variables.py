@@ -60,7 +60,7 @@ def _run_conda_hooks(call: Call, job: Job, sdk: Sdk) -> None:
     from accel_actions.environments.conda_activation import run_hooks
 
     before = job.copy()
-    run_hooks(job, sdk.path)
+    run_hooks(job, sdk.path, call.vendor.sdks.choose_compiler(job, sdk))
     if call.vendor.devices.presence(job) == Presence.EXPOSED:
         changes = job.changes_since(before)
         job.take_back({name: changes[name] for name in changes if name.endswith(("ARCHS", "ARCH_LIST"))})

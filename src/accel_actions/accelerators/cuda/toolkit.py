@@ -10,10 +10,10 @@ from typing import Iterator, Sequence
 
 from accel_actions.accelerators import layout, probing
 from accel_actions.accelerators.base import Sdk, Sdks, Setup
-from accel_actions.accelerators.cuda import hardware
+from accel_actions.accelerators.cuda import hardware, host_compiler
 from accel_actions.job import Job
 from accel_actions.system import host, runner
-from accel_actions.system.cache import Cache, digest
+from accel_actions.system.cache import Cache
 from accel_actions.system.interpreter import Interpreter
 from accel_actions.system.process import Deadline
 from accel_actions.versions import dotted, numbers
@@ -83,7 +83,12 @@ class CudaToolkits(Sdks):
 
     def conda_packages(self, version: str) -> Sequence[str]:
         pin = [f"cuda-version={dotted(numbers(version)[:2])}"] if version else []
-        return ["cuda-nvcc", "cuda-cudart-dev", *pin]
+        return ["cuda-nvcc", "cuda-cudart-dev", *pin, *host_compiler.conda_packages()]
+
+    def choose_compiler(self, job: Job, sdk: Sdk) -> Sequence[Path]:
+        if not host_compiler.use_machines(job, sdk.path):
+            return ()
+        return list(sdk.path.glob("etc/conda/activate.d/activate-*_linux-*.sh"))
 
 
 def _borrow_libraries(job: Job, sdk: Sdk, python: Interpreter) -> None:
@@ -104,15 +109,17 @@ def _borrow_libraries(job: Job, sdk: Sdk, python: Interpreter) -> None:
 
 def _links_for_the_linker(libraries: Path) -> Path:
     """A wheel holds no links, so it has `libcudart.so.13` but not the `libcudart.so` that `-lcudart` means."""
-    parent = runner.temporary_folder() or Cache().partition("links")
-    folder = parent / f"cuda-{digest(str(libraries))}"
+    # Its name is the same for every environment, since kept builds are told apart by it.
+    parent = runner.temporary_folder() or Cache().partition("links", libraries)
+    folder = parent / f"cuda-{libraries.parent.name}"
     folder.mkdir(parents=True, exist_ok=True)
-    for library in libraries.glob("lib*.so.*"):
-        link = folder / f"{library.name.partition('.so.')[0]}.so"
-        if not link.exists():
+    wanted = {f"{file.name.partition('.so.')[0]}.so": file for file in sorted(libraries.glob("lib*.so.*"))}
+    for link in folder.iterdir():
+        if Path(os.readlink(link)) != wanted.get(link.name):
             link.unlink(missing_ok=True)
-            with suppress(FileExistsError):  # another call has just made it
-                link.symlink_to(library)
+    for name, library in wanted.items():
+        with suppress(FileExistsError):
+            (folder / name).symlink_to(library)
     return folder
 
 

@@ -33,7 +33,7 @@ _UNCACHEABLE = re.compile(
     r".*__(DATE|TIME|TIMESTAMP)__"
 )
 _RELOCATABLE = re.compile(r"-+(dc|device-c|rdc|relocatable-device-code|fgpu-rdc)(=true)?")
-_INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _LARGE = 2**20
 
 
@@ -54,7 +54,7 @@ def dry_run_of(call: Compile, scratch: str, job_folder: str) -> DryRun:
     commands = list(_commands([call.compiler, *call.arguments, "--dryrun" if call.is_nvcc else "-###"], scratch))
     # (text, path): the text counts as it is, and the path by what it holds or where it leads.
     parts = [(word, "") for word in call.arguments if "/" not in word]
-    parts += [(name, entry or ".") for name in _INCLUDE_VARIABLES for entry in _entries(name)]
+    parts += [(name, entry or ".") for name in INCLUDE_VARIABLES for entry in _entries(name)]
     programs = [call.compiler, *(command[0] for command in commands)]
     drivers = [call.compiler, *(command[0] for command in commands if _is_host_driver(command))]
     toolchains = [os.path.dirname(os.path.dirname(path)) for path in (*drivers, *map(os.path.realpath, drivers))]

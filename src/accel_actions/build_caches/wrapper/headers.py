@@ -11,7 +11,8 @@ from accel_actions.build_caches.wrapper.command import Compile, escaped
 
 _SYSTEM_FOLDERS = ("/usr/local/include", "/usr/include", f"/usr/include/{os.uname().machine}-linux-gnu")
 NAMES_ITS_FILE = re.compile(rb"__FILE__|__BASE_FILE__|__builtin_FILE|source_location::current")
-_FILE_AND_LINE = re.compile(rb"__FILE__[^;{}#]{0,240}?__LINE__|__LINE__[\s\\,]*__FILE__")  # as in a message
+# As in a message, or in Cython's tracebacks.
+_FILE_AND_LINE = re.compile(rb"__FILE__[^;{}#]{0,240}?__LINE__|__LINE__[\s\\,()]*__FILE__|__pyx_cfilenm ?= __FILE__")
 _EMBEDS = re.compile(rb'\.(?:incbin|include)\s+\\*"')
 _HEADER_NAME = re.compile(rb'[<"]([\w.+/-]+)[>"]')
 

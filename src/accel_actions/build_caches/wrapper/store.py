@@ -11,6 +11,7 @@ import subprocess
 from typing import Sequence
 
 from accel_actions.build_caches.wrapper.command import escaped
+from accel_actions.build_caches.wrapper.dry_run import INCLUDE_VARIABLES
 from accel_actions.build_caches.wrapper.settings import Settings
 
 OBJECT = "object.o"
@@ -45,7 +46,9 @@ class Store:
         self._ccache(**({"RECACHE": "1"} if self._has_entry else {}))
 
     def _ccache(self, **modes: str) -> subprocess.CompletedProcess[bytes]:
-        variables = {**os.environ, **self._settings.ccache_variables()}
+        # ccache would hash the text of the include paths, which the key has in a form that can move.
+        variables = {name: value for name, value in os.environ.items() if name not in INCLUDE_VARIABLES}
+        variables.update(self._settings.ccache_variables())
         for name in _OVERRIDDEN:
             variables.pop(f"CCACHE_{name}", None)
         variables.update({f"CCACHE_{name}": value for name, value in {**_MODE, **modes}.items()})
