@@ -170,7 +170,8 @@ def _arguments(process):
 def test_pips_abbreviations_and_its_isolated_mode_work(offline, scratch, wheelhouse, installer):
     wheel(scratch / "private", "alpha", "0.1")
     job = offline()
-    setup(job, "alpha", install_args=f"--isolated --no-ind --find-link {scratch}/private", installer=installer).ok()
+    flags = f"--isolated --no-ind --find-link {scratch}/private --default-timeout 60 --no-build-iso --config a=b"
+    setup(job, "alpha", install_args=flags, installer=installer).ok()
     assert version(job, "alpha") == "0.1"
 
 
@@ -179,3 +180,11 @@ def test_pips_report_is_written_where_the_job_asks(offline):
     setup(job, "beta", install_args="--report report.json").ok()
     reported = json.loads((job.workspace / "report.json").read_text())["install"]
     assert ({item["metadata"]["name"] for item in reported}, version(job, "beta")) == ({"alpha", "beta"}, "1.0")
+
+
+@pytest.mark.parametrize("way", [{"install_args": "--offline"}, {"env": {"UV_OFFLINE": "1"}}])
+def test_uv_works_offline(offline, way):
+    job = offline()
+    project(job.workspace, "mine", requires=["alpha"])
+    setup(job, "-e .", installer="uv", **way).ok()
+    assert (version(job, "mine"), version(job, "alpha")) == ("source", "1.0")

@@ -86,7 +86,7 @@ def test_a_later_uv_pip_install_sees_the_base_and_lands_in_the_jobs_environment(
     job = pod()
     job.env.update(UV_SYSTEM_PYTHON="1", UV_PYTHON=str(base / "bin/python"))
     setup(job, "gamma").ok()
-    job.run(f"uv pip install --no-index -f {wheelhouse} timm alpha==1.0").ok()
+    job.run(f". $VIRTUAL_ENV/bin/activate; uv pip install --no-index -f {wheelhouse} timm alpha==1.0").ok()
     assert {path.name.partition("-")[0] for path in site(job).glob("*-info")} == {"pip", "gamma", "timm", "alpha"}
     assert (version(job, "torch"), version(job, "alpha")) == (VENDORS, "1.0")
     assert list(base.glob("lib/*/site-packages/alpha-0.5.dist-info/METADATA"))
@@ -296,3 +296,20 @@ def test_a_second_call_that_asks_for_a_venv_leaves_the_layer(pod):
     setup(job, "gamma").ok()
     setup(job, "gamma", environment="venv").ok()
     assert (version(job, "gamma"), version(job, "torch")) == ("1.0", "")
+
+
+def test_an_editable_beats_the_same_module_under_another_name(new_job, scratch):
+    job = pod_with(new_job, wheel(scratch, "mine_nightly", files={"mine/__init__.py": "VERSION = 'image'"}))
+    write(job.workspace / "dep/pyproject.toml", '[project]\nname = "mine"\nversion = "1"')
+    write(job.workspace / "dep/mine/__init__.py", "VERSION = 'checkout'")
+    setup(job, "-e dep").ok()
+    assert version(job, "mine") == "checkout"
+
+
+def test_the_folder_that_the_image_develops_in_can_be_installed_again(offline, scratch):
+    job, folder = pod_with(offline), project(scratch / "checkout", "mine")
+    base = next((job.home / "image").glob("lib/*/site-packages"))
+    write(base / "easy-install.pth", f"{folder}\n")
+    write(base / "mine.egg-link", f"{folder}\n.")
+    setup(job, f"-e {folder}").ok()
+    assert version(job, "mine") == "source"

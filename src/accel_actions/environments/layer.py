@@ -38,6 +38,8 @@ def add_uv(python: Interpreter, program: str) -> Path:
         file.parent.mkdir(exist_ok=True)
         script = Path(__file__).with_name("uv_in_layer.py").read_text().replace('"the real program"', ascii(program))
         _write_script(file, python, script.encode())
+    with suppress(FileExistsError):
+        Path(python.prefix, "bin/uv").symlink_to(file)  # `activate` puts `bin` first
     return file.parent
 
 
@@ -52,7 +54,7 @@ def add_commands(python: Interpreter, base: Interpreter) -> None:
                         found = _PYTHON_SCRIPT.match(stream.read(1024))
                     if found and _starts(found[0], base):
                         _write_script(copy, python, script.read_bytes()[found.end() :])
-                    elif not found and Path(site, script.name, "__main__.py").exists():
+                    elif not found and script.name != "uv" and Path(site, script.name, "__main__.py").exists():
                         write_command(copy, str(script))  # `python -m ninja` looks for it beside Python
 
 

@@ -45,6 +45,8 @@ class Watch:
         self._base = base
         self._finders: dict[str, object] = {}
         self._add([_OWN, *base.folders])
+        # The job's own. They come after sys.path, where the base's copy would win.
+        self._editables = [one for one in sys.meta_path if getattr(one, "__module__", "").startswith("__editable__")]
 
     def find_spec(self, *_: object) -> None:
         """As the first of sys.meta_path, it notices when an import hook such as beartype's has dropped the finders."""
@@ -60,6 +62,9 @@ class Watch:
 
     def _amended(self, name: str, spec: "machinery.ModuleSpec | None") -> "machinery.ModuleSpec | None":
         base = self._base
+        is_the_bases = spec and spec.origin and not spec.origin.startswith(f"{_OWN}/")
+        if is_the_bases and any(finder.find_spec(name, None) for finder in self._editables):
+            return None
         if not (spec and spec.submodule_search_locations):
             return None if spec and spec.origin in base.replaced else spec
         places, below = spec.submodule_search_locations, name.replace(".", "/")
@@ -91,13 +96,15 @@ def add_base(folders: "list[str]") -> None:
 
 
 def _add_to_path(base: Base, *, again: bool) -> None:
+    before = set(sys.path)
     for folder in base.folders:
         if again or folder not in sys.path:
             sys.path.append(folder)
             for name in sorted(os.listdir(folder)):
                 if name.endswith(".pth") and name[0] != "." and f"{folder}/{name}" not in base.replaced:
                     site.addpackage(folder, name, set() if again else None)
-    sys.path[:] = [folder for folder in sys.path if folder not in base.replaced]  # an egg, or a `setup.py develop`
+    # An egg, or the folder of a `setup.py develop`, goes unless the job has put it there too.
+    sys.path[:] = [folder for folder in sys.path if folder in before or folder not in base.replaced]
 
 
 def _finder_for(folder: str) -> "PathEntryFinderProtocol":

@@ -34,7 +34,7 @@ SWITCHES = {
 _SPELLINGS = {
     "no-cache-dir": ("--no-cache",),
     "force-reinstall": ("--reinstall", "--ignore-installed", "-I"),
-    "config-settings": ("--config-setting",),
+    "timeout": ("--default-timeout",),
 }
 _LOCK_SWITCHES = ("all-extras", "all-groups", "no-dev", "only-dev", "no-default-groups")
 _LOCK_WITH_VALUE = ("extra", "no-extra", "only-group", "no-group")
@@ -48,7 +48,7 @@ _UV_WITH_VALUE = (
 _PIP_WITH_VALUE = (
     "target prefix root src upgrade-strategy use-feature use-deprecated keyring-provider progress-bar exists-action "
     "root-user-action cache-dir log platform python-version implementation abi uploaded-prior-to all-releases "
-    "only-final global-option resume-retries report"
+    "only-final global-option resume-retries report python"
 )
 
 
@@ -66,7 +66,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(arguments: Sequence[str]) -> Arguments:
-    parser = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
+    parser = _Parser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
     uvs, pips = [*_UV_SWITCHES, *_UV_WITH_VALUE.split()], _PIP_WITH_VALUE.split()
     for name in (*WITH_VALUE, *SWITCHES, *_OUR_SWITCHES, *_LOCK_WITH_VALUE, *uvs, *pips):
         flags = filter(
@@ -76,10 +76,20 @@ def parse_arguments(arguments: Sequence[str]) -> Arguments:
             parser.add_argument(*flags, dest=name, action="store_const", const=[])
         else:
             parser.add_argument(*flags, dest=name, action="append")
-    parsed, rest = parser.parse_known_args(arguments)
+    parsed, rest = parser.parse_known_args([_in_full(word) for word in arguments])
     options, unknown = vars(parsed), [word for word in rest if word.startswith("-")]
     only_pip, only_uv = [*as_flags(options, pips), *unknown], as_flags(options, uvs)
     return Arguments([word for word in rest if word not in unknown], options, only_pip, only_uv)
+
+
+def _in_full(word: str) -> str:
+    """pip takes any start of one of its options that is the start of no other."""
+    start, sign, value = word.partition("=")
+    if not start.startswith("--") or start[2:] in (*LOCK_OPTIONS, *_UV_SWITCHES, *_UV_WITH_VALUE.split()):
+        return word
+    pips = (*WITH_VALUE, *SWITCHES, *_PIP_WITH_VALUE.split(), "isolated", "default-timeout")
+    names = [name for name in pips if name.startswith(start[2:])]
+    return f"--{names[0]}{sign}{value}" if len(names) == 1 else word
 
 
 def is_a_switch(flag: str) -> bool:

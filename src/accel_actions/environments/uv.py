@@ -61,7 +61,7 @@ class Uv:
         """Hard links are quickest, but a job that edits one edits the cache. So they go with a cache of their own."""
         workbench = self._context.workbench
         links = all(wheel.is_local for wheel in wheels) or not (keep or workbench.has_grown)
-        flags = ["--reinstall", "--refresh", f"--link-mode={'hardlink' if links else 'copy'}"]
+        flags = ["--reinstall", *self._refreshing(request), f"--link-mode={'hardlink' if links else 'copy'}"]
         with secret_file(lock_of(wheels, request.credentials)) as text, workbench.scratch() as folder:
             (folder / "pylock.toml").symlink_to(text)
             flags += ["--preview-features=pylock", f"--requirements={folder}/pylock.toml"]
@@ -69,7 +69,11 @@ class Uv:
 
     def install_folders(self, request: Request, python: Interpreter, folders: Sequence[Package]) -> None:
         paths = [f"{'--editable=' * folder.is_editable}{local_path(folder.url)}" for folder in folders]
-        flags = [*(f"--reinstall-package={folder.name}" for folder in folders), "--refresh", "--link-mode=copy"]
+        flags = [
+            *(f"--reinstall-package={folder.name}" for folder in folders),
+            *self._refreshing(request),
+            "--link-mode=copy",
+        ]
         flags += uv_settings.flags(request.asking_for(no_deps=[]))
         self._context.workbench.distrust()
         self._has_built = True
@@ -109,16 +113,16 @@ class Uv:
         self, request: Request, view: View, known: Mapping[str, KnownSource], flags: Sequence[str]
     ) -> Finished:
         def ask(pins: Sequence[str]) -> Finished:
-            return self._solve(request.asking_for(*pins), view, known, [*flags, "--refresh"])
+            return self._solve(request.asking_for(*pins), view, known, [*flags, *self._refreshing(request)])
 
-        def solve(flag: str) -> Finished:
-            return self._solve(request, view, known, [*flags, flag])
+        def solve(*more: str) -> Finished:
+            return self._solve(request, view, known, [*flags, *more])
 
         workbench = self._context.workbench
         was_trusted = workbench.distrust()
         shortcut = Shortcut(self._cache, request, view, known, self._context.job)
-        # Without --refresh, uv trusts a listing for minutes, and pip never does.
-        finished = shortcut.resolve(ask, lambda: solve("--offline"), self._just_listed) or solve("--refresh")
+        finished = shortcut.resolve(ask, lambda: solve("--offline"), self._just_listed)
+        finished = finished or solve(*self._refreshing(request))
         self._just_listed = shortcut.learn_from(finished)
         if was_trusted and not self._has_built:
             workbench.trust()
@@ -194,6 +198,11 @@ class Uv:
     def _tidy(self, *arguments: str) -> bool:
         command = [str(self.program), "cache", *arguments, "--no-config", f"--cache-dir={self._cache}"]
         return not run_tool(command, {}, "Tidying uv's cache").returncode
+
+    def _refreshing(self, request: Request) -> list[str]:
+        """Without it, uv trusts a listing for minutes, and pip never does. It is refused beside --offline."""
+        is_offline = "offline" in request.options or self._context.job.get("UV_OFFLINE").lower() in ("1", "true")
+        return [] if is_offline else ["--refresh"]
 
     def _command(self, verb: str, python: Interpreter, cache: Path) -> list[str]:
         options = [f"--python={python.executable}", f"--cache-dir={cache}", "--color=never"]

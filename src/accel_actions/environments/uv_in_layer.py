@@ -13,7 +13,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 INSTALLED_UV = f"{sys.prefix}/bin/uv"
-UV = INSTALLED_UV if os.path.exists(INSTALLED_UV) else "the real program"
+UV = INSTALLED_UV if os.path.exists(INSTALLED_UV) and not os.path.islink(INSTALLED_UV) else "the real program"
 
 
 def add_notes(site: Path) -> "list[Path]":
