@@ -199,6 +199,7 @@ def test_a_folder_is_built_with_todays_tools(new_job, scratch, index, counted, w
     for release in "12":
         wheel(scratch / "index/torch", "torch", release)
         job = new_job()
+        shutil.rmtree(job.workspace / "__pycache__", ignore_errors=True)  # as a checkout does
         with (project(job.workspace, "mine", needs=["ext", "torch"], on_build=copying) / "pyproject.toml").open(
             "a"
         ) as file:
