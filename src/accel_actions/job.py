@@ -37,6 +37,10 @@ class Job:
         if not self.get(name):
             self.set(name, value)
 
+    @property
+    def workspace(self) -> str:
+        return self.get("GITHUB_WORKSPACE") or os.getcwd()
+
     def entries(self, name: str) -> list[str]:
         return entries_in(self.get(name))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import starmap
 from pathlib import Path
@@ -16,7 +17,6 @@ from accel_actions.environments.installed import distributions
 from accel_actions.environments.named_files import files_for_builds, places_named
 from accel_actions.environments.request import Request
 from accel_actions.environments.workbench import sha256_of
-from accel_actions.job import Job
 from accel_actions.system import host
 from accel_actions.system.cache import digest
 from accel_actions.system.interpreter import Interpreter
@@ -44,14 +44,24 @@ class BuildInputs:
     """A hash for each, by a name that the log can show."""
 
     def __init__(self, context: Context, python: Interpreter, request: Request) -> None:
+        """Most calls build nothing, so this only notes the job as it is now."""
         self._job = job = context.job.copy()
         job.set("PATH", os.pathsep.join(without_shims(job.entries("PATH"))))
-        self._python, self._request, self._places = python, request, _Places(context, python)
-        self._texts = {
-            name: text for name, value in job.variables.items() if (text := _counted(name, value)) is not None
+        self._context, self._python, self._request = replace(context, job=job), python, request
+
+    @cached_property
+    def _places(self) -> _Places:
+        return _Places(self._context, self._python)
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        counted = {name: _counted(name, value) for name, value in self._job.variables.items()}
+        return {
+            **{name: text for name, text in counted.items() if text is not None},
+            **{f"--{name}": repr(self._request.options.get(name)) for name in _SETTINGS},
+            "the SDK's folder": self._job.state.sdk_path,
+            "/usr/local": _READ_UNASKED,
         }
-        self._texts.update({f"--{name}": repr(request.options.get(name)) for name in _SETTINGS})
-        self._texts.update({"the SDK's folder": job.state.sdk_path, "/usr/local": _READ_UNASKED})
 
     @cached_property
     def settings(self) -> dict[str, str]:
@@ -80,7 +90,7 @@ class BuildInputs:
     @cached_property
     def packages(self) -> dict[str, str]:
         """The installed ones whose files a variable names, as NCCL_HOME may. Even an isolated build reads those."""
-        site, workspace = self._python.site_packages, _workspace(self._job)
+        site, workspace = self._python.site_packages, self._job.workspace
         places = (place for name, text in self._texts.items() for place in places_named(name, text, workspace))
         named = tuple(f"{place}/" for place in places if _is_within(place, site))
         there = distributions([site] if named else []).values()
@@ -101,7 +111,7 @@ class _Places:
 
     def __init__(self, context: Context, python: Interpreter) -> None:
         job, self._workbench = context.job, context.workbench
-        self._workspace = _workspace(job)
+        self._workspace = job.workspace
         is_an_environment = python.is_venv or bool(_conda_packages(python.prefix))  # and not all of /usr
         self._ours = (python.prefix if is_an_environment else python.site_packages, str(context.cache.root))
         self._names = {
@@ -135,10 +145,6 @@ class _Places:
         with suppress(FileNotFoundError):
             return list(zip((os.path.relpath(file, place) for file in files), self._workbench.sha256_of_each(files)))
         return os.urandom(8)  # it is changing as we look
-
-
-def _workspace(job: Job) -> str:
-    return job.get("GITHUB_WORKSPACE") or os.getcwd()
 
 
 def _is_within(place: str, folder: str) -> bool:

@@ -45,17 +45,20 @@ def add_uv(python: Interpreter, program: str) -> Path:
 
 def add_commands(python: Interpreter, base: Interpreter) -> None:
     """The base's own `pytest` would start the base's Python, and miss the job's packages."""
+    sites: dict[Path, list[str]] = {}
     for site in base.site_folders:
-        for script in Path(site.rpartition("/lib")[0], "bin").glob("*"):
-            copy = Path(python.prefix, "bin", script.name)
-            with suppress(OSError):
-                if script.is_file() and not script.is_symlink() and not os.path.lexists(copy):
-                    with script.open("rb") as stream:
-                        found = _PYTHON_SCRIPT.match(stream.read(1024))
-                    if found and _starts(found[0], base):
-                        _write_script(copy, python, script.read_bytes()[found.end() :])
-                    elif not found and script.name != "uv" and Path(site, script.name, "__main__.py").exists():
-                        write_command(copy, str(script))  # `python -m ninja` looks for it beside Python
+        sites.setdefault(Path(site.rpartition("/lib")[0], "bin"), []).append(site)
+    for script in (script for folder in sites for script in folder.glob("*")):
+        copy = Path(python.prefix, "bin", script.name)
+        with suppress(OSError):
+            if script.is_file() and not script.is_symlink() and not os.path.lexists(copy):
+                with script.open("rb") as stream:
+                    found = _PYTHON_SCRIPT.match(stream.read(1024))
+                mains = (Path(site, script.name, "__main__.py") for site in sites[script.parent])
+                if found and _starts(found[0], base):
+                    _write_script(copy, python, script.read_bytes()[found.end() :])
+                elif not found and script.name != "uv" and any(map(Path.exists, mains)):
+                    write_command(copy, str(script))  # `python -m ninja` looks for it beside Python
 
 
 def add_notebook_templates(python: Interpreter, base: Interpreter) -> None:

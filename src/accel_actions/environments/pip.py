@@ -109,7 +109,7 @@ class Pip:
             command = [*pip_command(python, context, HIDE_REAL_PACKAGES if is_view else ()), *flags, "-r", listed]
             finished = run_tool(command, variables, "pip", context.reporter.info)
         _check(finished)
-        return f"{finished.stdout}\n{finished.stderr}"
+        return finished.output
 
     def _variables(self, request: Request) -> dict[str, str]:
         job = self._context.job
@@ -188,8 +188,7 @@ def _settings(package: Package, request: Request) -> str:
 
 def _check(finished: Finished) -> None:
     if finished.returncode:
-        output = f"{finished.stdout}\n{finished.stderr}"
-        if not _NO_SOLUTION.search(output) or "subprocess" in finished.stderr:
-            raise InstallFailed("pip", with_compilers_errors(finished.tail(20), output))
+        if not _NO_SOLUTION.search(finished.output) or "subprocess" in finished.stderr:
+            raise InstallFailed("pip", with_compilers_errors(finished.tail(20), finished.output))
         causes = re.search(r"(?s)The conflict is caused by:.*?\n\n", finished.stdout)
         raise Conflict("pip", (causes[0] if causes else "") + finished.stderr[-2000:])

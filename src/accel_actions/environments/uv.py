@@ -100,14 +100,11 @@ class Uv:
         flags = ["install", "--dry-run", *(f"--upgrade-package={name}" for name in named)]
         finished = self._run_resolver(request, view, known, flags)
         packages, remote = uv_output.changes(finished.stderr, request, self._context.workbench)
-        self._forget_builds()
         return [*packages, *(self._compile(request.asking_for(*remote, no_deps=[]), view, known) if remote else ())]
 
     def _compile(self, request: Request, view: View, known: Mapping[str, KnownSource]) -> list[Package]:
         finished = self._run_resolver(request, view, known, ["compile", "--format=pylock.toml", "--no-header"])
-        packages = [package_from(entry, Path.cwd()) for entry in parse_toml(finished.stdout).get("packages", ())]
-        self._forget_builds()
-        return packages
+        return [package_from(entry, Path.cwd()) for entry in parse_toml(finished.stdout).get("packages", ())]
 
     def _run_resolver(
         self, request: Request, view: View, known: Mapping[str, KnownSource], flags: Sequence[str]
@@ -127,6 +124,7 @@ class Uv:
         if was_trusted and not self._has_built:
             workbench.trust()
         uv_output.check(finished)
+        self._forget_builds()
         for warning in set(uv_output.warnings(finished.stderr)) - self._warned:
             self._context.reporter.warning(warning)
             self._warned.add(warning)

@@ -103,9 +103,8 @@ class Environments:
         is_known = self._python and self._python.executable == executable
         python = self._python if self._python and is_known else inspect(executable, self._job)
         kind = "conda" if wanted.conda else wanted.kind
-        is_of_kind = {"auto": True, "venv": python.is_venv and not layer.is_layer(python), "conda": _is_conda(python)}[
-            kind
-        ]
+        is_plain_venv = python.is_venv and not layer.is_layer(python)
+        is_of_kind = {"auto": True, "venv": is_plain_venv, "conda": _is_conda(python)}[kind]
         if is_of_kind and pythons.fits(python, wanted.python_version):
             return python
         filled = [name for name, one in distributions([python.site_packages]).items() if one.label]
@@ -173,9 +172,8 @@ class Environments:
 
     def _pool(self, family: object, inputs: Sequence[str], exact: Sequence[str] = ()) -> Pool:
         names = [re.sub(r"[<>=!~]=?\s*\d[\w.*+]*,?|-\d[^/]*\.whl", "", text) for text in inputs]
-        workspace = self._job.get("GITHUB_WORKSPACE") or os.getcwd()
         job = [self._job.get("GITHUB_WORKFLOW"), self._job.get("GITHUB_JOB"), self._vendor.name, *exact]
-        return Pool(self._context.cache, family, digest(job, names), digest(workspace, inputs))
+        return Pool(self._context.cache, family, digest(job, names), digest(self._job.workspace, inputs))
 
     def _is_worth_keeping(self, python: Interpreter) -> bool:
         return runner.in_disposable_container() or has_vendor_framework(distributions(python.path), self._vendor)

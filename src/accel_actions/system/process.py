@@ -42,14 +42,18 @@ class Finished:
     stdout: str
     stderr: str
 
+    @property
+    def output(self) -> str:
+        return f"{self.stdout}\n{self.stderr}"
+
     def tail(self, lines: int = 12) -> str:
         """The end of what it printed, as evidence."""
-        printed = [line[:500] for line in f"{self.stdout}\n{self.stderr}".splitlines() if line.strip()]
+        printed = [line[:500] for line in self.output.splitlines() if line.strip()]
         return "\n".join(printed[-lines:])
 
     def raise_if_disk_is_full(self) -> None:
         """So that a full disk is never blamed on the packages or the index."""
-        ending = "\n".join(f"{self.stdout}\n{self.stderr}".strip().splitlines()[-40:])
+        ending = "\n".join(self.output.strip().splitlines()[-40:])
         for number in (errno.ENOSPC, errno.EDQUOT):
             if self.returncode and os.strerror(number) in ending:
                 raise OSError(number, self.tail(4))
